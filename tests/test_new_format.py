@@ -6,7 +6,7 @@ from enum import IntEnum
 import pytest
 
 from ctxbudget.core.conversation import Format, Message, Role, Text
-from ctxbudget.core.state import Source
+from ctxbudget.core.stored.state import Source
 from ctxbudget.core.usage import Report, TokenUsage
 from ctxbudget.engine import Engine, ProviderRequest, ProviderResponse, Query
 from ctxbudget.formats import WireFormat, interface, register

@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from ctxbudget.cli import main
-from tests.fit.histories import CHAT, FORMATS, MODELS, Calls, User, words, write_body
-from tests.fit.validators import validate
+from tests.engine.fitting.histories import CHAT, FORMATS, MODELS, Calls, User, words, write_body
+from tests.engine.fitting.validators import validate
 
 TURNS = [User("Fix the build."), *(Calls([words(random.Random(n), 900)]) for n in range(12))]
 

@@ -1,11 +1,11 @@
 """A session driven through the pure rules alone, with a clock that the test moves."""
 
-from ctxbudget.core import record
+from ctxbudget.core import learning
 from ctxbudget.core.assessment import PricedRequest, Snapshot, assess
 from ctxbudget.core.policy import Policy, Window, WindowSource
 from ctxbudget.core.priced import Breakdown, Totals
-from ctxbudget.core.state import AnchorKey, Session, TenantModelState
-from ctxbudget.core.ticket import open_ticket
+from ctxbudget.core.stored.state import AnchorKey, Session, TenantModelState
+from ctxbudget.core.stored.ticket import open_ticket
 from ctxbudget.core.usage import Report, TokenUsage
 
 
@@ -36,14 +36,14 @@ class PureSession:
     def report(self, assessment, report):
         """`report` may be a bare count."""
         self.now_ns += 1
-        submission = record.Submission(
+        submission = learning.Submission(
             ticket=open_ticket(assessment.ticket, "ticket"),
             report=Report(TokenUsage(report)) if isinstance(report, int) else report,
             now_ns=self.now_ns,
         )
-        outcome = record.apply(self.session, self.shared, submission)
+        outcome = learning.apply(self.session, self.shared, submission)
         self.session = outcome.session
-        self.shared = record.shared_after(self.shared, submission, outcome)
+        self.shared = learning.shared_after(self.shared, submission, outcome)
         return outcome
 
     def play(self, steps, **totals):

@@ -2,8 +2,8 @@ from itertools import pairwise
 
 import pytest
 
-from ctxbudget.core import calibration
-from ctxbudget.core.state import AnchorKey, Observation, Sample
+from ctxbudget.core.counting import calibration
+from ctxbudget.core.stored.state import AnchorKey, Observation, Sample
 
 
 def fitted(points):

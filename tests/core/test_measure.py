@@ -1,7 +1,7 @@
 import pytest
 
 from ctxbudget.core.policy import BUILT_IN
-from ctxbudget.core.state import Source
+from ctxbudget.core.stored.state import Source
 from tests.core.pure_session import PureSession
 
 ESTIMATED, CALIBRATED, ANCHORED = Source

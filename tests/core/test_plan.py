@@ -1,9 +1,9 @@
 import pytest
 
 from ctxbudget.core.conversation import Role
-from ctxbudget.core.plan import Cut, Room, choose_cut, draw_plan, find_cuts
 from ctxbudget.core.priced import PricedMessage
-from ctxbudget.core.shrinking import level, oldest_media
+from ctxbudget.core.verdicts.plan import Cut, Room, choose_cut, draw_plan, find_cuts
+from ctxbudget.core.verdicts.shrinking import level, oldest_media
 
 SYSTEM, USER, REPLY = (PricedMessage(r, 100) for r in (Role.SYSTEM, Role.USER, Role.ASSISTANT))
 

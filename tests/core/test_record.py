@@ -2,8 +2,8 @@ from itertools import accumulate, permutations
 
 import pytest
 
-from ctxbudget.core.limits import LIFETIME_NS
-from ctxbudget.core.state import Rejection
+from ctxbudget.core.limits.ranges import LIFETIME_NS
+from ctxbudget.core.stored.state import Rejection
 from ctxbudget.core.usage import Failure, FailureKind, Report, TokenUsage
 from tests.core.pure_session import PureSession
 

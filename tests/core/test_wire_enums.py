@@ -1,11 +1,13 @@
 import pytest
 
-from ctxbudget.core import conversation, policy, state, usage, verdict
+from ctxbudget.core import conversation, policy, usage
+from ctxbudget.core.stored import state
+from ctxbudget.core.verdicts import rules
 from ctxbudget.v1 import budget_pb2 as pb
 
 WIRE_ENUMS = {
-    verdict.Action: pb.Action,
-    verdict.Cause: pb.Cause,
+    rules.Action: pb.Action,
+    rules.Cause: pb.Cause,
     state.Source: pb.Source,
     state.Rejection: pb.AnchorRejection,
     state.LimitKind: pb.LimitKind,

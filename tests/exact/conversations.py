@@ -11,7 +11,7 @@ from ctxbudget.core.conversation import Format
 from ctxbudget.formats import open_request
 from ctxbudget.models import lookup
 from ctxbudget.pricing import Meter, choose_estimator
-from tests.estimators.languages import TEXTS
+from tests.pricing.languages.languages import TEXTS
 from tests.support.bodies import SCHEMA, code, encode, prose
 from tests.support.llama_model import tokenizer_folder
 

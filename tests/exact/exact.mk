@@ -5,7 +5,7 @@ EXACT_PYTHON := 3.13
 .PHONY: test-exact bench-exact
 
 test-exact: $(EXACT)/.ready
-	$(EXACT)/bin/pytest -q tests/exact tests/estimators tests/pricing/test_appending.py \
+	$(EXACT)/bin/pytest -q tests/exact tests/pricing/languages tests/pricing/test_appending.py \
 		tests/pricing/test_estimators.py tests/pricing/test_fit_families.py
 
 bench-exact: $(EXACT)/.ready

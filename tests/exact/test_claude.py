@@ -13,7 +13,7 @@ from ctxbudget.models import lookup
 from ctxbudget.pricing import choose_estimator
 from ctxbudget.pricing.effort import Effort, NeedsThread
 from ctxbudget.pricing.tokenizers import claude, counter_for
-from tests.estimators.languages import TEXTS
+from tests.pricing.languages.languages import TEXTS
 from tests.pricing.prices import price
 from tests.support.bodies import code, prose
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 from grpc import StatusCode
 
-from ctxbudget.core.fit.progress import MAX_SUMMARY_CALLS
+from ctxbudget.core.fitting.continuation import MAX_SUMMARY_CALLS
 from ctxbudget.engine import Engine
 from ctxbudget.server.gate import Gate
 from ctxbudget.server.memory import plan_memory
@@ -22,9 +22,9 @@ from ctxbudget.server.settings import Settings
 from ctxbudget.store.memory import MemoryStore
 from ctxbudget.tenants import Config
 from ctxbudget.v1 import budget_pb2 as pb
-from tests.fit import histories
-from tests.fit.rounds import SUMMARY, answered
-from tests.providers.failure_wordings import REPORTED
+from tests.engine.fitting import histories
+from tests.engine.fitting.rounds import SUMMARY, answered
+from tests.failures.failure_wordings import REPORTED
 from tests.support.agent import as_bytes, as_prompt
 from tests.support.bodies import PROVIDER_FORMATS, encode, make_body
 

@@ -8,7 +8,7 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
 from grpc import StatusCode
 
-from ctxbudget.core.ticket import Ticket
+from ctxbudget.core.stored.ticket import Ticket
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.fuzz import targets
 from tests.fuzz.targets import METHODS, MODELS, POLICIES, TARGETS, service, sound_ticket

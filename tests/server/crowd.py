@@ -12,12 +12,12 @@ import grpc
 from grpc import StatusCode
 
 from ctxbudget.core.conversation import Format
-from ctxbudget.core.ticket import open_ticket
+from ctxbudget.core.stored.ticket import open_ticket
 from ctxbudget.v1 import budget_pb2 as pb
 from ctxbudget.v1.budget_pb2_grpc import BudgetServiceStub
-from tests.fit.histories import CHAT, Calls, User, words, write_body
-from tests.fit.rounds import SUMMARY, answered
-from tests.fit.validators import validate
+from tests.engine.fitting.histories import CHAT, Calls, User, words, write_body
+from tests.engine.fitting.rounds import SUMMARY, answered
+from tests.engine.fitting.validators import validate
 from tests.server.calls import bearer, decide_request
 from tests.support.agent import as_prompt
 from tests.support.bodies import code

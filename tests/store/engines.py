@@ -24,7 +24,7 @@ class Caller:
         return await self.engine.record(self.tenant, session_id, decided.assessment.ticket, answer)
 
     async def flush(self):
-        await self.engine.records.last_decisions.flush()
+        await self.engine.repository.last_decisions.flush()
 
     async def listed(self):
         return {each.session_id for each in await self.sessions.most_pressed(self.tenant, 500, {})}

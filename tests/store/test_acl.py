@@ -34,7 +34,7 @@ async def use_every_operation(store, servers):
     assert (measured.measurement.tokens, measured.degraded) == (10_000, False)
     await store.rank(session_index_key(TENANT.name), {"soon swept": 1}, ttl=0.001)
     assert await caller.listed() == {"s"}
-    assert sum(await caller.engine.records.count_by_pressure(TENANT, [0.5])) >= 1
+    assert sum(await caller.engine.repository.count_by_pressure(TENANT, [0.5])) >= 1
     await caller.sessions.reset_learned(TENANT, "house-model")
     await caller.sessions.delete(TENANT, "s")
     await caller.engine.close()

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from grpc import StatusCode
 
-from ctxbudget.core.envelope import FORMAT_VERSION, wrap
+from ctxbudget.core.stored.envelope import FORMAT_VERSION, wrap
 from ctxbudget.engine.keys import session_keys, tenant_model_key
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.support.agent import Agent, refusal

@@ -3,10 +3,10 @@
 import asyncio
 
 from ctxbudget.core.errors import StoreUnavailableError
-from ctxbudget.core.state import Session
+from ctxbudget.core.stored.state import Session
 from ctxbudget.engine import Engine, last_decisions, outage_memory, write_health
 from ctxbudget.engine.keys import session_keys
-from ctxbudget.engine.records import Records
+from ctxbudget.engine.repository import Repository
 from ctxbudget.server import requests
 from ctxbudget.server.metrics import Metrics
 from ctxbudget.store.memory import MemoryStore
@@ -46,7 +46,7 @@ async def test_only_the_latest_records_are_remembered_for_an_outage(monkeypatch)
         raise StoreUnavailableError
 
     monkeypatch.setattr(outage_memory, "MAX_REMEMBERED", 2)
-    records = Records(store := MemoryStore(), Metrics())
+    records = Repository(store := MemoryStore(), Metrics())
     addresses = [session_keys(TENANT.name, name) for name in "abc"]
     for address in addresses:
         await records.swap_session(TENANT, address, None, Session(version=1))

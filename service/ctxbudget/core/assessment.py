@@ -16,12 +16,11 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxbudget.core import limits, plausibility, record, refusals, sharing
-from ctxbudget.core.answers import VerdictInput
+from ctxbudget.core import learning
+from ctxbudget.core.counting import plausibility
+from ctxbudget.core.counting.measure import Measurement, measure
 from ctxbudget.core.decision import Decision
-from ctxbudget.core.envelope import wrap
-from ctxbudget.core.measure import Measurement, measure
-from ctxbudget.core.output import allowed_output
+from ctxbudget.core.limits import ranges, refusals, sharing
 from ctxbudget.core.policy import (
     Budget,
     Partition,
@@ -33,10 +32,20 @@ from ctxbudget.core.policy import (
     over_budget,
 )
 from ctxbudget.core.priced import Breakdown, Notice, PricedMessage, Totals
-from ctxbudget.core.progress import Compaction, last_compaction
-from ctxbudget.core.state import AnchorKey, HostKey, Rejection, Session, Source, TenantModelState
-from ctxbudget.core.ticket import Ticket
+from ctxbudget.core.stored.envelope import wrap
+from ctxbudget.core.stored.state import (
+    AnchorKey,
+    HostKey,
+    Rejection,
+    Session,
+    Source,
+    TenantModelState,
+)
+from ctxbudget.core.stored.ticket import Ticket
 from ctxbudget.core.usage import MAX_TOKENS
+from ctxbudget.core.verdicts.answers import VerdictInput
+from ctxbudget.core.verdicts.compactions import Compaction, last_compaction
+from ctxbudget.core.verdicts.output import allowed_output
 
 UNKNOWN_MODEL = Notice(
     "UNKNOWN_MODEL",
@@ -104,11 +113,11 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
     policy, key, totals = request.policy, request.key, request.totals
     session, shared = snapshot.session, snapshot.shared
     host = HostKey(key.model, request.host, request.declared.size)
-    evidence = limits.evidence_of(session, host, shared.reset_ns, now_ns)
-    learned = limits.in_force(evidence) + sharing.binding(shared, evidence, now_ns)
+    evidence = ranges.evidence_of(session, host, shared.reset_ns, now_ns)
+    learned = ranges.in_force(evidence) + sharing.binding(shared, evidence, now_ns)
     window = firm = request.declared
     if learned:
-        window, firm = limits.learned_windows(window, learned)
+        window, firm = ranges.learned_windows(window, learned)
     last_refusal = refusals.standing_refusal(session, host, shared.reset_ns)
     refusal = last_refusal if last_refusal and last_refusal.key == key else None
 
@@ -220,5 +229,5 @@ def _session_notices(session: Session, key: AnchorKey, window: Window) -> tuple[
     return (
         (plausibility.TRUNCATION_SUSPECTED,)
         if window.truncates_at
-        else record.usage_notices(session)
+        else learning.usage_notices(session)
     )

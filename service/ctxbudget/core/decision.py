@@ -1,12 +1,12 @@
 """The last decision of a session, kept for Inspect and for judging the compaction that follows."""
 
-from ctxbudget.core.answers import Action, Cause
-from ctxbudget.core.fit.edits import LastFit
-from ctxbudget.core.measure import Measurement
+from ctxbudget.core.counting.measure import Measurement
+from ctxbudget.core.fitting.edits import LastFit
 from ctxbudget.core.policy import Budget, Partition
 from ctxbudget.core.priced import Breakdown
-from ctxbudget.core.progress import Compaction, Previous
-from ctxbudget.core.state import AnchorKey, Record
+from ctxbudget.core.stored.state import AnchorKey, Record
+from ctxbudget.core.verdicts.answers import Action, Cause
+from ctxbudget.core.verdicts.compactions import Compaction, Previous
 
 
 class Decision(Record, frozen=True):

@@ -5,8 +5,8 @@ A receipt is a fingerprint and the answer that was given, packed with the others
 
 from hashlib import blake2b
 
-from ctxbudget.core.state import Rejection
-from ctxbudget.core.ticket import Ticket
+from ctxbudget.core.stored.state import Rejection
+from ctxbudget.core.stored.ticket import Ticket
 from ctxbudget.core.usage import Report
 
 MAX_RECEIPTS = 32

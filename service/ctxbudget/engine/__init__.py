@@ -10,8 +10,8 @@ from ctxbudget.engine.deciding import Decider
 from ctxbudget.engine.events import Events
 from ctxbudget.engine.fitting import Fitter
 from ctxbudget.engine.queries import ProviderError, ProviderRequest, ProviderResponse, Query
-from ctxbudget.engine.recording import Recorder
-from ctxbudget.engine.records import Records
+from ctxbudget.engine.reporting import Reporter
+from ctxbudget.engine.repository import Repository
 from ctxbudget.engine.sessions import Sessions
 from ctxbudget.engine.workers import Workers
 from ctxbudget.pricing import Meter
@@ -35,13 +35,13 @@ class Engine:
     ) -> None:
         events = events or Events()
         self.meter, self.workers = Meter(cache_bytes), Workers(events)
-        self.records = Records(store or MemoryStore(), events)
-        self.sessions = Sessions(self.records, events)
-        decider = Decider(self.records, self.meter, self.workers, events)
+        self.repository = Repository(store or MemoryStore(), events)
+        self.sessions = Sessions(self.repository, events)
+        decider = Decider(self.repository, self.meter, self.workers, events)
         self.estimate, self.decide = decider.estimate, decider.decide
-        recorder = Recorder(self.records, self.workers, events)
-        self.record = recorder.record
-        self.fit = Fitter(decider, recorder, self.records, self.workers, events).fit
+        reporter = Reporter(self.repository, self.workers, events)
+        self.record = reporter.record
+        self.fit = Fitter(decider, reporter, self.repository, self.workers, events).fit
 
     async def __aenter__(self) -> Self:
         return self
@@ -52,4 +52,4 @@ class Engine:
     async def close(self) -> None:
         """Write the decisions that are still pending, and close the store."""
         self.workers.close()
-        await self.records.close()
+        await self.repository.close()

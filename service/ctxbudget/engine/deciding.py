@@ -3,28 +3,28 @@
 import time
 from contextlib import suppress
 
-from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from ctxbudget.core.assessment import Assessment, PricedRequest, assess
+from ctxbudget.core.assessment import PricedRequest, assess
 from ctxbudget.core.conversation import Conversation
 from ctxbudget.core.decision import Decision, as_released
 from ctxbudget.core.errors import InvalidInputError, StaleTicketError
-from ctxbudget.core.fit.edits import LastFit
+from ctxbudget.core.fitting.edits import LastFit
 from ctxbudget.core.policy import MAX_REQUEST_BYTES, Policy, Window, WindowSource
 from ctxbudget.core.priced import Notice
 from ctxbudget.core.prompt import Prompt
-from ctxbudget.core.state import AnchorKey, Chain, chain_name
-from ctxbudget.core.ticket import Ticket, open_ticket
-from ctxbudget.core.verdict import Action, Verdict, judge
+from ctxbudget.core.stored.state import AnchorKey, Chain, chain_name
+from ctxbudget.core.stored.ticket import Ticket, open_ticket
+from ctxbudget.core.verdicts.rules import Action, Verdict, judge
 from ctxbudget.engine.events import Events
 from ctxbudget.engine.keys import SessionKeys, check_id, check_labels, session_keys
 from ctxbudget.engine.queries import Query
-from ctxbudget.engine.records import Records, StoredSnapshot
+from ctxbudget.engine.repository import Repository
+from ctxbudget.engine.results import Decided, Estimated
 from ctxbudget.engine.workers import Work, Workers
 from ctxbudget.formats import ConversationPrompt, open_request
 from ctxbudget.pricing import Estimator, Meter, Priced, choose_estimator
-from ctxbudget.tenants import Tenant, TenantModel
+from ctxbudget.tenants import Tenant
 
 CHAIN_ASSUMED = Notice(
     "CHAIN_ASSUMED",
@@ -33,21 +33,16 @@ CHAIN_ASSUMED = Notice(
 )
 
 
-class Estimated(Struct, frozen=True):
-    model: TenantModel
-    priced: Priced
-    request: PricedRequest
-    assessment: Assessment
-    snapshot: StoredSnapshot
-
-
-class Decided(Estimated, frozen=True):
-    verdict: Verdict
-
-
 class Decider:
-    def __init__(self, records: Records, meter: Meter, workers: Workers, events: Events) -> None:
-        self._records, self._meter, self._workers, self._events = records, meter, workers, events
+    def __init__(
+        self, repository: Repository, meter: Meter, workers: Workers, events: Events
+    ) -> None:
+        self._repository, self._meter, self._workers, self._events = (
+            repository,
+            meter,
+            workers,
+            events,
+        )
 
     async def estimate(self, tenant: Tenant, query: Query) -> Estimated:
         """Count a request and draw its lines. It changes nothing, and needs no session.
@@ -91,10 +86,10 @@ class Decider:
             compaction=assessment.facts.compaction,
             planned=verdict.planned,
         )
-        self._records.keep_decision(tenant, keys, decision, estimated.snapshot)
+        self._repository.keep_decision(tenant, keys, decision, estimated.snapshot)
         if verdict.action is Action.COMPACT and not assessment.degraded:
             # Whichever replica sees the result must know what was planned, to judge its progress.
-            await self._records.last_decisions.flush()
+            await self._repository.last_decisions.flush()
         decided = Decided(**asdict(estimated), verdict=verdict)
         self._events.decided(tenant.name, decided)
         return decided
@@ -123,7 +118,7 @@ class Decider:
         # Pricing comes before the store, so that a refused request changes nothing.
         base_state, base_output = (base.pricing_state, base.max_output) if base else (None, None)
         priced = await self._price(tenant, query, estimator, prompt, base_state)
-        snapshot = await self._records.snapshot(tenant, keys, key.model, admit=admit)
+        snapshot = await self._repository.snapshot(tenant, keys, key.model, admit=admit)
         if not query.session_id:
             snapshot = replace(snapshot, shared=replace(snapshot.shared, samples=(), preambles=()))
         chain, totals = snapshot.session.chain, priced.totals

@@ -1,32 +1,29 @@
 """What the engine tells an observer, such as the server's metrics."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ctxbudget.core.fit.edits import Remedy
-    from ctxbudget.engine.deciding import Decided
-    from ctxbudget.engine.recording import Recorded
-    from ctxbudget.tenants import TenantModel
+from ctxbudget.core.fitting.edits import Remedy
+from ctxbudget.engine.results import Decided, Recorded
+from ctxbudget.tenants import TenantModel
 
 
 class Events:
     """Ignores every event. A subclass's methods run on the event loop, so they must be quick."""
 
-    def decided(self, tenant: str, decided: "Decided") -> None:
+    def decided(self, tenant: str, decided: Decided) -> None:
         """A verdict was given."""
 
-    def recorded(self, tenant: str, recorded: "Recorded") -> None:
+    def recorded(self, tenant: str, recorded: Recorded) -> None:
         """A report was stored. A repeated report is no event."""
 
-    def fitted(self, tenant: str, model: "TenantModel", remedies: Sequence["Remedy"]) -> None:
+    def fitted(self, tenant: str, model: TenantModel, remedies: Sequence[Remedy]) -> None:
         """Fit gave a rewritten request."""
 
     def limit_learned(
         self,
         tenant: str,
         session_digest: bytes,
-        model: "TenantModel",
+        model: TenantModel,
         *,
         host: str,
         kind: str,
@@ -35,7 +32,7 @@ class Events:
     ) -> None:
         """A report taught a session a limit or, with `shared`, made it bind the whole tenant."""
 
-    def learned_reset(self, tenant: str, model: "TenantModel") -> None:
+    def learned_reset(self, tenant: str, model: TenantModel) -> None:
         """What the tenant had learned about a model was forgotten on request."""
 
     def session_deleted(self, tenant: str, session_digest: bytes) -> None:

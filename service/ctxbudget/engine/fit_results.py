@@ -4,9 +4,9 @@ from enum import IntEnum
 
 from msgspec import Struct
 
-from ctxbudget.core.fit.edits import Remedy
-from ctxbudget.core.verdict import Verdict
-from ctxbudget.engine.deciding import Estimated
+from ctxbudget.core.fitting.edits import Remedy
+from ctxbudget.core.verdicts.answers import Verdict
+from ctxbudget.engine.results import Estimated
 
 
 class FitStatus(IntEnum):

@@ -12,12 +12,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxbudget.core.fit import texts
-from ctxbudget.core.fit.edits import Edits
-from ctxbudget.core.fit.progress import Pending, Position, Progress
-from ctxbudget.core.plan import history_start
+from ctxbudget.core.fitting import texts
+from ctxbudget.core.fitting.continuation import Pending, Position, Progress
+from ctxbudget.core.fitting.edits import Edits
 from ctxbudget.core.priced import PricedMessage
-from ctxbudget.engine.deciding import Estimated
+from ctxbudget.core.verdicts.plan import history_start
+from ctxbudget.engine.results import Estimated
 from ctxbudget.formats.edited_request import EditedRequest
 
 # A model may reason before it writes, and that counts as output too.

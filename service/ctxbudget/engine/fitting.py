@@ -8,30 +8,31 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxbudget.core.envelope import wrap
 from ctxbudget.core.errors import InvalidInputError, StoreUnavailableError
-from ctxbudget.core.fit import progress as progressing
-from ctxbudget.core.fit.choices import (
+from ctxbudget.core.fitting import continuation as progressing
+from ctxbudget.core.fitting.choices import (
     FitInput,
     Measured,
     next_step,
     summary_size,
     worth_sending,
 )
-from ctxbudget.core.fit.edits import Edits, Remedy, RemedyKind, Step, with_remedy
-from ctxbudget.core.fit.progress import Pending, Progress, Setback
-from ctxbudget.core.plan import history_start
+from ctxbudget.core.fitting.continuation import Pending, Progress, Setback
+from ctxbudget.core.fitting.edits import Edits, Remedy, RemedyKind, Step, with_remedy
 from ctxbudget.core.priced import Notice
+from ctxbudget.core.stored.envelope import wrap
 from ctxbudget.core.usage import FailureKind
-from ctxbudget.core.verdict import Action, Cause, Verdict, judge
-from ctxbudget.engine.deciding import Decided, Decider, Estimated
+from ctxbudget.core.verdicts.plan import history_start
+from ctxbudget.core.verdicts.rules import Action, Cause, Verdict, judge
+from ctxbudget.engine.deciding import Decider
 from ctxbudget.engine.events import Events
 from ctxbudget.engine.fit_results import FitStatus, Fitted
 from ctxbudget.engine.fit_summaries import SummaryCalls
 from ctxbudget.engine.keys import check_id, check_labels
 from ctxbudget.engine.queries import ProviderError, ProviderRequest, ProviderResponse, Query
-from ctxbudget.engine.recording import Recorder
-from ctxbudget.engine.records import Records
+from ctxbudget.engine.reporting import Reporter
+from ctxbudget.engine.repository import Repository
+from ctxbudget.engine.results import Decided, Estimated
 from ctxbudget.engine.workers import Work, Workers
 from ctxbudget.failures import read_failure
 from ctxbudget.formats.edited_request import EditedRequest, Rendered
@@ -54,8 +55,8 @@ SummaryAnswer = ProviderResponse | ProviderError
 
 class Fitter(Struct):
     decider: Decider
-    recorder: Recorder
-    records: Records
+    reporter: Reporter
+    repository: Repository
     workers: Workers
     events: Events
 
@@ -234,7 +235,7 @@ class _Fitting:
 
     async def _read(self, pending: Pending, answer: SummaryAnswer) -> tuple[str, Setback | None]:
         """The call is also reported, for the metrics and for what it shows of the limits."""
-        record, session_id = self.fitter.recorder.record, self.query.session_id
+        record, session_id = self.fitter.reporter.record, self.query.session_id
         try:
             recorded = await record(
                 self.tenant, session_id, pending.ticket, answer, assistant=False
@@ -287,7 +288,7 @@ class _Fitting:
         decided: Decided = await self.fitter.decider.decide(self.tenant, query)
         if remedies:
             # Any replica that gets the next call must know that this compaction happened.
-            await self.fitter.records.last_decisions.flush()
+            await self.fitter.repository.last_decisions.flush()
             self.fitter.events.fitted(self.tenant.name, decided.model, remedies)
         return Fitted(
             status=FitStatus.FITS,

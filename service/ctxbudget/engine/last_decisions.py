@@ -19,8 +19,8 @@ from itertools import chain, compress
 from typing import NamedTuple
 
 from ctxbudget.core.decision import Decision
-from ctxbudget.core.envelope import wrap
 from ctxbudget.core.errors import StoreUnavailableError
+from ctxbudget.core.stored.envelope import wrap
 from ctxbudget.engine.keys import SessionKeys, session_index_key
 from ctxbudget.engine.write_health import WriteHealth
 from ctxbudget.store.base import GuardedWrite, Store

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ctxbudget.core.conversation import Conversation
-from ctxbudget.core.fit.edits import Remedy
+from ctxbudget.core.fitting.edits import Remedy
 
 
 class ProviderRequest(NamedTuple):

@@ -3,14 +3,15 @@
 import time
 from typing import NamedTuple
 
-from ctxbudget.core import limits, released, sharing
-from ctxbudget.core.calibration import LinearFit, consensus, fit_of
+from ctxbudget.core.counting.calibration import LinearFit, consensus, fit_of
 from ctxbudget.core.decision import Decision
 from ctxbudget.core.errors import InvalidInputError, UnknownSessionError
-from ctxbudget.core.state import Anchor, HostKey, Limit, Session, Sizes, TenantModelState
+from ctxbudget.core.limits import ranges, sharing
+from ctxbudget.core.stored import released
+from ctxbudget.core.stored.state import Anchor, HostKey, Limit, Session, Sizes, TenantModelState
 from ctxbudget.engine.events import Events
 from ctxbudget.engine.keys import check_id, check_labels, session_keys
-from ctxbudget.engine.records import Records
+from ctxbudget.engine.repository import Repository
 from ctxbudget.tenants import Tenant
 
 DEFAULT_LISTED = 20
@@ -42,14 +43,14 @@ class Inspection(NamedTuple):
 class Sessions:
     """Each method raises StoreUnavailableError while the store is away."""
 
-    def __init__(self, records: Records, events: Events | None = None) -> None:
-        self._records, self._events = records, events or Events()
+    def __init__(self, repository: Repository, events: Events | None = None) -> None:
+        self._repository, self._events = repository, events or Events()
 
     async def inspect(self, tenant: Tenant, session_id: str) -> Inspection:
         """All that is stored about a session. Raises UnknownSessionError if that is nothing."""
         check_id("session_id", session_id)
         keys = session_keys(tenant.name, session_id)
-        stored, last = await self._records.session_and_decision(keys)
+        stored, last = await self._repository.session_and_decision(keys)
         if stored is None and last is None:
             raise UnknownSessionError("session_id: no such session; it may have expired")
         session, now_ns = stored or Session(), time.time_ns()
@@ -59,7 +60,7 @@ class Sessions:
         models = list(
             dict.fromkeys([key.model for key in anchor_keys] + [key.model for key in hosts])
         )
-        records = await self._records.shared(tenant, models) if models else []
+        records = await self._repository.shared(tenant, models) if models else []
         shared = dict(zip(models, records, strict=True))
 
         learned = [
@@ -68,10 +69,10 @@ class Sessions:
             for each in sharing.agreed_limits(record, now_ns)
         ]
         for key in hosts:
-            evidence = limits.evidence_of(session, key, shared[key.model].reset_ns, now_ns)
+            evidence = ranges.evidence_of(session, key, shared[key.model].reset_ns, now_ns)
             learned += [
                 ScopedLimit(key, each, evidence.accepted, shared=False)
-                for each in limits.in_force(evidence)
+                for each in ranges.in_force(evidence)
             ]
         lines = [
             ScopedFit(each.model, each.estimator, fit_of(each), False)
@@ -90,12 +91,12 @@ class Sessions:
             raise InvalidInputError("limit", f"above the limit of {MAX_LISTED}")
         check_labels(labels)
         limit = limit or DEFAULT_LISTED
-        await self._records.last_decisions.flush()
+        await self._repository.last_decisions.flush()
         # By id, as a session whose rank moves between two pages is seen twice.
         found: dict[str, Decision] = {}
         page_size = MAX_LISTED if labels else limit + DEFAULT_LISTED
         for offset in range(0, MAX_SEARCHED, page_size):
-            page = await self._records.most_pressed(tenant, offset, page_size)
+            page = await self._repository.most_pressed(tenant, offset, page_size)
             for decision in page:
                 if decision and labels.items() <= decision.labels.items():
                     found[decision.session_id] = decision
@@ -107,7 +108,7 @@ class Sessions:
         """Forget a session. Deleting an unknown one succeeds."""
         check_id("session_id", session_id)
         keys = session_keys(tenant.name, session_id)
-        if await self._records.delete(tenant, keys):
+        if await self._repository.delete(tenant, keys):
             self._events.session_deleted(tenant.name, keys.digest)
 
     async def reset_learned(self, tenant: Tenant, model: str) -> None:
@@ -115,5 +116,7 @@ class Sessions:
         check_id("model", model)
         blank = TenantModelState(reset_ns=time.time_ns())
         found = tenant.model(model.strip())
-        await self._records.update_shared(tenant, found.name, None, lambda _: blank, essential=True)
+        await self._repository.update_shared(
+            tenant, found.name, None, lambda _: blank, essential=True
+        )
         self._events.learned_reset(tenant.name, found)

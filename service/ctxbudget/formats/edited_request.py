@@ -10,10 +10,10 @@ from msgspec import Raw
 
 from ctxbudget.core.conversation import Message, Role
 from ctxbudget.core.errors import InvalidInputError
-from ctxbudget.core.fit import texts
-from ctxbudget.core.fit.edits import Edits, MessageEdit
-from ctxbudget.core.fit.layout import NewMessage, Place, ask_after, lay_out
-from ctxbudget.core.fit.sizing import Contents
+from ctxbudget.core.fitting import texts
+from ctxbudget.core.fitting.edits import Edits, MessageEdit
+from ctxbudget.core.fitting.layout import NewMessage, Place, ask_after, lay_out
+from ctxbudget.core.fitting.sizing import Contents
 from ctxbudget.core.priced import PricedMessage
 from ctxbudget.core.usage import Stop
 from ctxbudget.formats.editing import Fields, objects

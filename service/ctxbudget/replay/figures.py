@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from statistics import median
 
-from ctxbudget.core.state import Rejection, Source
+from ctxbudget.core.stored.state import Rejection, Source
 from ctxbudget.replay.player import Played
 from ctxbudget.replay.recording import OPAQUE_FLAGS, Recording
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace as changed
 
 from ctxbudget.core.assessment import Assessment
+from ctxbudget.core.counting.measure import Measurement
 from ctxbudget.core.errors import BudgetError
-from ctxbudget.core.measure import Measurement
-from ctxbudget.core.state import Rejection
+from ctxbudget.core.stored.state import Rejection
 from ctxbudget.core.usage import TokenUsage
 from ctxbudget.engine import Engine, ProviderRequest, Query
 from ctxbudget.replay.recording import LogError, Recording

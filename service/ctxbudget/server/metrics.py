@@ -8,13 +8,12 @@ import prometheus_client as prometheus
 from prometheus_client import Counter, Gauge, Histogram
 
 from ctxbudget.core.errors import LimitExceededError, OverloadedError
-from ctxbudget.core.fit.edits import Remedy, RemedyKind
+from ctxbudget.core.fitting.edits import Remedy, RemedyKind
 from ctxbudget.core.priced import Breakdown
-from ctxbudget.core.state import Rejection, Source
+from ctxbudget.core.stored.state import Rejection, Source
 from ctxbudget.core.usage import FailureKind
-from ctxbudget.core.verdict import Action
-from ctxbudget.engine.deciding import Decided
-from ctxbudget.engine.recording import Recorded
+from ctxbudget.core.verdicts.answers import Action
+from ctxbudget.engine.results import Decided, Recorded
 from ctxbudget.server.event_log import OTHER_MODEL, EventLog
 from ctxbudget.server.gate import Gate, ShedError
 from ctxbudget.server.rates import RateLimitError

@@ -217,7 +217,7 @@ def _serve_metrics(stack: AsyncExitStack, address: str, metrics: Metrics) -> str
 async def _count_sessions(engine: Engine, service: BudgetService, metrics: Metrics) -> None:
     async def count_bands(tenant: Tenant) -> dict[str, int]:
         try:
-            counts = await engine.records.count_by_pressure(tenant, PRESSURE_BOUNDS)
+            counts = await engine.repository.count_by_pressure(tenant, PRESSURE_BOUNDS)
         except StoreUnavailableError:
             return {}  # no figure is better than an old one
         return dict(zip(PRESSURE_BANDS, counts, strict=True))

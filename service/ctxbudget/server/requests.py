@@ -18,7 +18,7 @@ from ctxbudget.core.conversation import (
 from ctxbudget.core.errors import InvalidInputError
 from ctxbudget.core.usage import TokenUsage
 from ctxbudget.engine import ProviderError, ProviderRequest, ProviderResponse, Query
-from ctxbudget.engine.recording import ProviderAnswer
+from ctxbudget.engine.reporting import ProviderAnswer
 from ctxbudget.jsontext.limits import check_message_count
 from ctxbudget.v1 import budget_pb2 as pb
 

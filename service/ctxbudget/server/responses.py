@@ -5,14 +5,14 @@ from typing import Any
 
 from ctxbudget.core.assessment import Assessment
 from ctxbudget.core.decision import Decision
-from ctxbudget.core.fit.edits import Remedy
-from ctxbudget.core.limits import LIFETIME_NS, calls_until_lifted, size_in
-from ctxbudget.core.plan import Plan
+from ctxbudget.core.fitting.edits import Remedy
+from ctxbudget.core.limits.ranges import LIFETIME_NS, calls_until_lifted, size_in
 from ctxbudget.core.priced import Notice
-from ctxbudget.core.state import Basis, Rejection
+from ctxbudget.core.stored.state import Basis, Rejection
 from ctxbudget.core.usage import MAX_TOKENS, Failure
-from ctxbudget.core.verdict import Verdict
-from ctxbudget.engine.recording import Recorded
+from ctxbudget.core.verdicts.answers import Verdict
+from ctxbudget.core.verdicts.plan import Plan
+from ctxbudget.engine.results import Recorded
 from ctxbudget.engine.sessions import Inspection, ScopedLimit
 from ctxbudget.v1 import budget_pb2 as pb
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from msgspec.msgpack import Decoder
 
-from ctxbudget.core.envelope import FORMAT_VERSION, LaterFormatError, UnreadableError, unwrap
+from ctxbudget.core.stored.envelope import FORMAT_VERSION, LaterFormatError, UnreadableError, unwrap
 from ctxbudget.store.base import Store, Swap
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctxbudget.core import calibration
-from ctxbudget.core.state import AnchorKey, Observation
+from ctxbudget.core.counting import calibration
+from ctxbudget.core.stored.state import AnchorKey, Observation
 
 Margin = tuple[float, int]  # a share of the price, and a floor
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ctxbudget.core.conversation import Role
-from ctxbudget.core.fit.texts import BRIDGE
+from ctxbudget.core.fitting.texts import BRIDGE
 from ctxbudget.formats.editing import (
     Editor,
     Fields,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ctxbudget.core.fit.texts import BRIDGE
+from ctxbudget.core.fitting.texts import BRIDGE
 from ctxbudget.formats.anthropic import edit as anthropic
 from ctxbudget.formats.editing import (
     Editor,

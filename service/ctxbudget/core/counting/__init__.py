@@ -1,0 +1,1 @@
+"""From a price and the provider's reports to a count."""

@@ -1,0 +1,1 @@
+"""What a provider's answers show of its limits, and whom those limits bind."""

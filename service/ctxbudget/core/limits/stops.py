@@ -1,0 +1,67 @@
+"""Overflows inside an HTTP 200: a response that stopped because the window was full.
+
+Some providers say so in the stop reason. Others say only "length", as they do when the output limit
+is reached, so there the evidence is a response far shorter than was allowed, more than once.
+"""
+
+from msgspec.structs import replace
+
+from ctxbudget.core.limits import ranges
+from ctxbudget.core.limits.refusals import Lesson
+from ctxbudget.core.stored.state import Basis, HostEvidence, LimitKind, Session, Sizes
+from ctxbudget.core.stored.ticket import Ticket
+from ctxbudget.core.usage import Stop
+
+# Servers count a token or two of framing differently from what they report.
+WOBBLE = 8
+# No harness means to ask for less output than this, so three such stops in a row are enough.
+# Not so empty ones, as thinking that goes unreported can use up the whole output.
+TINY_OUTPUT = 256
+TINY_STOPS = 3
+SMALLEST_WINDOW = 2_000
+
+
+def learn(
+    session: Session, evidence: HostEvidence, ticket: Ticket, stop: Stop, sizes: Sizes, now_ns: int
+) -> Lesson:
+    """`sizes` are those of the request and its response, by the provider's count."""
+    if stop is Stop.CONTEXT_WINDOW and sizes.total >= SMALLEST_WINDOW:
+        return _observed(session, evidence, sizes.total, now_ns)
+    # A window cannot lie below a request and response that went through whole.
+    outgrown = not evidence.short_stop and sizes.total + WOBBLE < evidence.accepted.total
+    if stop is not Stop.LENGTH or outgrown or not _is_short(ticket, sizes):
+        if evidence.short_stop:
+            evidence = replace(evidence, short_stops=0, short_stop=None)
+        return Lesson(session, evidence)
+
+    first, count = evidence.short_stop or sizes, evidence.short_stops + 1
+    same_total = abs(sizes.total - first.total) <= WOBBLE and sizes.input != first.input
+    if count > 1 and (same_total or (_is_round(first.total, 1024) and ticket.granted_output)):
+        return _observed(session, evidence, first.total, now_ns)
+    if count >= TINY_STOPS and ticket.granted_output and 0 < sizes.output < TINY_OUTPUT:
+        evidence = replace(evidence, short_stops=0, short_stop=None)
+        evidence = ranges.with_guess(
+            evidence, LimitKind.WINDOW, first.total, now_ns, value=first.input
+        )
+        return Lesson(session, evidence, curable=True)
+    return Lesson(session, replace(evidence, short_stops=count, short_stop=first))
+
+
+def _is_short(ticket: Ticket, sizes: Sizes) -> bool:
+    """Whether neither the request's output limit nor a silent one explains the stop."""
+    if sizes.total < SMALLEST_WINDOW:
+        return False
+    if ticket.granted_output and sizes.output >= ticket.granted_output * 0.9:
+        return False
+    silent_cap = _is_round(sizes.output, 512) or (sizes.output > 0 and sizes.output % 100 == 0)
+    return not silent_cap or _is_round(sizes.total, 1024)
+
+
+def _is_round(tokens: int, unit: int) -> bool:
+    return tokens > WOBBLE and (tokens + WOBBLE) % unit <= 2 * WOBBLE
+
+
+def _observed(session: Session, evidence: HostEvidence, total: int, now_ns: int) -> Lesson:
+    evidence = replace(evidence, short_stops=0, short_stop=None)
+    evidence = ranges.with_known(evidence, LimitKind.WINDOW, Basis.OBSERVED, total, 0, now_ns)
+    return Lesson(session, evidence, curable=True, known=evidence.limits[0])

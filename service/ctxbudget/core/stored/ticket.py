@@ -1,0 +1,82 @@
+"""The ticket: one priced request, carried by the caller.
+
+It comes back untrusted. The checksum catches damage, not forgery: a forged ticket can only mislead
+its own tenant, who could as well report false usage. Fields follow the rule in `state`.
+"""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from ctxbudget.core.errors import InvalidInputError, StaleTicketError
+from ctxbudget.core.stored.envelope import LaterFormatError, UnreadableError, unwrap
+from ctxbudget.core.stored.state import AnchorKey, HostKey, Record, Source
+from ctxbudget.core.usage import Count
+
+MAX_TICKET_BYTES = 4096
+
+Stamp = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Name = Annotated[str, Meta(max_length=512)]
+
+
+class Ticket(Record, frozen=True):
+    session: Annotated[bytes, Meta(max_length=16)]  # a digest of the tenant and session id
+    model: Name
+    spelling: Name  # the model as the caller named it
+    generation: Annotated[int, Meta(ge=0)]
+    estimator: Name
+    version: Stamp | None  # of the session when it was read; None if the store was away
+    issued_ns: Stamp
+    local: Count
+    unseen: Count
+    tokens: Count
+    upper_bound: Count
+    source: Source
+    ratio: Annotated[float, Meta(ge=0.2, le=2.0)]
+    declared_window: Count
+    window: Count
+    max_output: Count | None
+    compacted_to: Count
+    managed: bool
+    plausibility: bool
+    calibration: bool
+    chainable: bool  # the provider can hold this history for the next request
+    pricing_state: Annotated[bytes, Meta(max_length=1024)]
+    # The first release's tickets end here.
+    host: Name | None = None
+    granted_output: Count | None = None  # `max_output`, as the verdict lowered it
+    usable: Count = 0  # as in `Budget`
+    body_bytes: Count = 0
+    images: Count = 0
+    approximated: Count = 0
+    has_user_turn: bool = True
+    has_tools: bool = False
+    chain_name: Count = 0  # see `Chain`
+
+    @property
+    def key(self) -> AnchorKey:
+        return AnchorKey(self.model, self.generation, self.estimator)
+
+    @property
+    def host_key(self) -> HostKey:
+        return HostKey(self.model, self.host, self.declared_window)
+
+
+_DECODER = msgspec.msgpack.Decoder(Ticket)
+
+
+def open_ticket(ticket_bytes: bytes, field: str, session: bytes | None = None) -> Ticket:
+    """Errors name `field`. With `session`, a ticket of any other session is refused."""
+    if not ticket_bytes:
+        raise InvalidInputError(field, "missing; send the ticket that Decide returned")
+    try:
+        ticket = unwrap(ticket_bytes[:MAX_TICKET_BYTES], _DECODER)
+    except LaterFormatError:
+        raise StaleTicketError(f"{field}: issued by a later release of the service") from None
+    except UnreadableError:
+        cause = "garbled; send the bytes that Decide returned, unchanged"
+        raise InvalidInputError(field, cause) from None
+    if session and ticket.session != session:
+        raise InvalidInputError(field, "issued for another session")
+    return ticket

@@ -1,0 +1,1 @@
+"""From a count and the lines to an action, and the plan of a cut."""

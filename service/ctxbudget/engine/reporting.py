@@ -1,0 +1,165 @@
+"""RecordUsage."""
+
+import asyncio
+import time
+from functools import partial
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from ctxbudget.core import learning
+from ctxbudget.core.errors import InvalidInputError, StaleTicketError, StoreUnavailableError
+from ctxbudget.core.learning import Outcome, Submission
+from ctxbudget.core.limits.sharing import agreed_limits
+from ctxbudget.core.stored.envelope import wrap
+from ctxbudget.core.stored.state import Limit, Session
+from ctxbudget.core.stored.ticket import Ticket, open_ticket
+from ctxbudget.core.usage import Report, TokenUsage
+from ctxbudget.engine.events import Events
+from ctxbudget.engine.keys import SessionKeys, check_id, session_keys
+from ctxbudget.engine.queries import ProviderError, ProviderResponse
+from ctxbudget.engine.repository import Repository
+from ctxbudget.engine.results import Recorded
+from ctxbudget.engine.workers import Work, Workers
+from ctxbudget.failures import read_failure
+from ctxbudget.formats import read_response
+from ctxbudget.pricing import append_output
+from ctxbudget.tenants import Tenant
+
+PATIENCE_SECONDS = 3.0
+
+ProviderAnswer = TokenUsage | ProviderResponse | ProviderError
+
+
+class Reporter:
+    def __init__(self, repository: Repository, workers: Workers, events: Events) -> None:
+        self._repository, self._workers, self._events = repository, workers, events
+        # Racing reports of one session take turns here, so only replicas contend in the store.
+        self._turns: WeakValueDictionary[bytes, asyncio.Lock] = WeakValueDictionary()
+
+    async def record(
+        self,
+        tenant: Tenant,
+        session_id: str,
+        ticket_bytes: bytes,
+        answer: ProviderAnswer,
+        *,
+        assistant: bool = True,
+        summary: bool = True,
+    ) -> Recorded:
+        """Learn from how the provider answered the request that the ticket was issued for.
+
+        What it teaches is stored before this returns, and repeating it changes nothing. A side
+        call has `assistant=False`, and `summary=False` as well unless it asked for a summary.
+        Raises InvalidInputError for a ticket or a body that cannot be read, and
+        StoreUnavailableError, after which a retry is safe.
+        """
+        report = await self._read(tenant, answer)
+        check_id("session_id", session_id)
+        keys = session_keys(tenant.name, session_id)
+        ticket = open_ticket(ticket_bytes, "ticket", keys.digest)
+        model = tenant.model(ticket.spelling, ticket.host or "")
+        if ticket.host is None:  # the first release issued it
+            ticket = replace(ticket, host=model.profile.host)
+        continuation = _continuation(ticket, report) if assistant else None
+        submission = Submission(
+            ticket=ticket,
+            report=report,
+            now_ns=time.time_ns(),
+            assistant=assistant,
+            summary=summary,
+            continuation=continuation if ticket.chainable else None,
+        )
+
+        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        async with self._turns.setdefault(keys.digest, asyncio.Lock()):
+            while not (stored := await self._attempt(tenant, keys, submission, give_up_at)):
+                pass
+        outcome, now_shared = stored
+        next_ticket = wrap(replace(ticket, pricing_state=continuation)) if continuation else b""
+        recorded = Recorded(model, ticket, outcome.report, outcome, next_ticket)
+        if not outcome.repeated:
+            self._events.recorded(tenant.name, recorded)
+            for limit in outcome.learned:
+                self._announce(tenant, recorded, limit, shared=False)
+            if now_shared and outcome.known_limit:
+                self._announce(tenant, recorded, outcome.known_limit, shared=True)
+        return recorded
+
+    def _announce(self, tenant: Tenant, recorded: Recorded, limit: Limit, *, shared: bool) -> None:
+        self._events.limit_learned(
+            tenant.name,
+            recorded.ticket.session,
+            recorded.model,
+            host=recorded.ticket.host or "",
+            kind=limit.kind.name.lower(),
+            limit=limit.value,
+            shared=shared,
+        )
+
+    async def _read(self, tenant: Tenant, answer: ProviderAnswer) -> Report:
+        if isinstance(answer, TokenUsage):
+            return Report(answer)
+
+        def read() -> Report:
+            if isinstance(answer, ProviderResponse):
+                return read_response(*answer, tenant.error_patterns)
+            return Report(failure=read_failure(*answer, tenant.error_patterns))
+
+        return await self._workers.run_if_slow(
+            tenant.name, Work.READ_REPORT, len(answer.body), read
+        )
+
+    async def _attempt(
+        self, tenant: Tenant, keys: SessionKeys, submission: Submission, give_up_at: float
+    ) -> tuple[Outcome, bool] | None:
+        """The outcome, and whether it made a limit bind the tenant. None if another write won."""
+        if time.monotonic() > give_up_at:
+            raise StoreUnavailableError("too many reports of this session are waiting; retry")
+        repository, model = self._repository, submission.ticket.model
+        stored = await repository.for_update(tenant, keys, model)
+        if submission.ticket.issued_ns < stored.deleted_ns:
+            # The session was deleted during this call. Like a repeat, its report changes nothing.
+            unstored = learning.apply(Session(), stored.shared, submission)
+            return replace(unstored, repeated=True), False
+        if stored.session_bytes is None:
+            await repository.admit(tenant, keys)
+        outcome = learning.apply(stored.session, stored.shared, submission)
+
+        # The tenant's part goes first: once the session holds the receipt, a retry skips it.
+        change = partial(learning.shared_after, submission=submission, outcome=outcome)
+        shared = change(stored.shared)
+        if shared != stored.shared:
+            essential = shared.limits != stored.shared.limits
+            await repository.update_shared(
+                tenant, model, stored.shared_bytes, change, essential=essential, reported_by=keys
+            )
+        # A repeat is written again too, as the first write may have timed out short of a replica.
+        won = await repository.swap_session(tenant, keys, stored.session_bytes, outcome.session)
+        if not won:
+            return None
+        if stored.session_bytes is None:
+            await repository.erase_if_deleted(tenant, keys, stored.deleted_ns)
+        if outcome.known_limit is None:
+            return outcome, False
+        before = agreed_limits(stored.shared, submission.now_ns)
+        return outcome, any(each not in before for each in agreed_limits(shared, submission.now_ns))
+
+
+def _continuation(ticket: Ticket, report: Report) -> bytes | None:
+    usage = report.usage
+    if usage is None or not (usage.prompt_tokens or usage.output_tokens):
+        return None
+    reasoning = min(usage.reasoning_tokens, usage.output_tokens)
+    visible = usage.output_tokens - reasoning
+    try:
+        return append_output(
+            ticket.pricing_state,
+            round(visible / ticket.ratio),
+            round(reasoning / ticket.ratio),
+            replaces=report.history_replaced,
+        )
+    except StaleTicketError:
+        return None  # a later release priced the request; its report still anchors
+    except InvalidInputError as error:
+        raise InvalidInputError("ticket", error.cause) from None

@@ -1,0 +1,294 @@
+"""Sessions, decisions and tenants' model records, in and out of the store.
+
+A session depends only on the shard that holds its own records. Its model's record and its tenant's
+session index are used when they can be reached: see `store.shards`.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.msgpack import Decoder
+
+from ctxbudget.core.decision import Decision
+from ctxbudget.core.errors import LimitExceededError, StoreUnavailableError
+from ctxbudget.core.stored.envelope import UnreadableError, unwrap, wrap
+from ctxbudget.core.stored.state import Session, TenantModelState
+from ctxbudget.engine.events import Events
+from ctxbudget.engine.keys import SessionKeys, decision_key, session_index_key, tenant_model_key
+from ctxbudget.engine.last_decisions import LastDecisionWriter, PendingDecision, deleted_ns
+from ctxbudget.engine.outage_memory import OutageMemory
+from ctxbudget.engine.results import StoredSnapshot
+from ctxbudget.engine.write_health import WriteHealth
+from ctxbudget.store import later_formats
+from ctxbudget.store.base import Store, Swap
+from ctxbudget.store.shards import Operation, Shards
+from ctxbudget.tenants import Tenant
+
+SHARED_TTL_SECONDS = 7 * 86_400
+
+T = TypeVar("T")
+_Values = dict[str, bytes | None]
+_SESSION, _SHARED, _DECISION = Decoder(Session), Decoder(TenantModelState), Decoder(Decision)
+_NO_SESSION, _NOTHING_SHARED = Session(), TenantModelState()
+
+
+class SessionForUpdate(Struct, frozen=True):
+    """A session and its model's record, with the bytes that a compare-and-set must name."""
+
+    session: Session
+    session_bytes: bytes | None
+    shared: TenantModelState
+    shared_bytes: bytes | None
+    deleted_ns: int = 0  # when the session was last deleted
+
+
+class Repository:
+    """Methods raise StoreUnavailableError when the store fails, unless they say otherwise."""
+
+    def __init__(self, store: Store, events: Events) -> None:
+        self._store, self._events = store, events
+        self._memory, self._health = OutageMemory(), WriteHealth(store)
+        self._shards = Shards(store, self._note_failure)
+        self.last_decisions = LastDecisionWriter(store, self._shards, self._health)
+
+    async def snapshot(
+        self, tenant: Tenant, keys: SessionKeys, model: str, *, admit: bool
+    ) -> StoredSnapshot:
+        """Takes one round trip. While the store is away, it answers from memory.
+
+        With `admit` the session counts as live, and LimitExceededError is raised past the cap.
+        """
+        model_key = tenant_model_key(tenant.name, model)
+        # Asked first, as a write that ends during the read may have missed it.
+        unwritten = self.last_decisions.unwritten(keys)
+        own = (keys.state_key, keys.decision_key, keys.deletion_key)
+        read = self._read_with_model(own, model_key)
+        try:
+            if admit and (tenant.max_sessions or self._health.needs_probe(keys.state_key)):
+                (values, later), _ = await asyncio.gather(read, self._admit_if_able(tenant, keys))
+            else:
+                values, later = await read
+            fresh = True
+        except StoreUnavailableError:
+            values = {key: self._memory.get(key) for key in (*own, model_key)}
+            later, fresh = [], False
+        last, mark = self._open(values[keys.decision_key], _DECISION), values[keys.deletion_key]
+        if unwritten and mark not in (None, unwritten.deletion_mark):
+            unwritten = None  # the session has been deleted since
+        if unwritten and not (last and last.decided_ns > unwritten.decision.decided_ns):
+            last = unwritten.decision
+        return StoredSnapshot(
+            session=self._open(values[keys.state_key], _SESSION) or _NO_SESSION,
+            shared=self._open(values[model_key], _SHARED) or _NOTHING_SHARED,
+            last=last,
+            fresh=fresh,
+            writable=not admit or self._health.is_writable(keys.state_key),
+            deletion_mark=mark,
+            later_decision=keys.decision_key in later,
+        )
+
+    def keep_decision(
+        self, tenant: Tenant, keys: SessionKeys, decision: Decision, snapshot: StoredSnapshot
+    ) -> None:
+        """Store the decision that was made from this snapshot, in the background."""
+        if snapshot.later_decision:
+            keys = keys._replace(decision_key=later_formats.side_key(keys.decision_key))
+        self.last_decisions.add(PendingDecision(tenant, keys, decision, snapshot.deletion_mark))
+
+    async def for_update(self, tenant: Tenant, keys: SessionKeys, model: str) -> SessionForUpdate:
+        model_key = tenant_model_key(tenant.name, model)
+        values, _ = await self._read_with_model((keys.state_key, keys.deletion_key), model_key)
+        return SessionForUpdate(
+            session=self._open(values[keys.state_key], _SESSION) or _NO_SESSION,
+            session_bytes=values[keys.state_key],
+            shared=self._open(values[model_key], _SHARED) or _NOTHING_SHARED,
+            shared_bytes=values[model_key],
+            deleted_ns=deleted_ns(values[keys.deletion_key]),
+        )
+
+    async def swap_session(
+        self, tenant: Tenant, keys: SessionKeys, expected: bytes | None, session: Session
+    ) -> bool:
+        """Store the session if `expected` is still what is stored, and say whether it was."""
+        key, ttl = keys.state_key, tenant.session_ttl_seconds
+        swap = self._swap(key, expected, session, ttl=ttl, durable=True)
+        return (await self._shards.require("write", key, swap)).won
+
+    async def update_shared(
+        self,
+        tenant: Tenant,
+        model: str,
+        current: bytes | None,
+        change: Callable[[TenantModelState], TenantModelState],
+        *,
+        essential: bool,
+        reported_by: SessionKeys | None = None,
+    ) -> None:
+        """Apply a change to the model's record. `current` is a guess at what is stored.
+
+        A change that is not essential gives way to other writers. One that a session's report
+        brought is dropped if the record is on a failing shard and the session is not.
+        """
+        key = tenant_model_key(tenant.name, model)
+        beside = reported_by.state_key if reported_by else key
+        for _ in range(64 if essential else 3):
+            before = self._open(current, _SHARED) or _NOTHING_SHARED
+            after = change(before)
+            if after == before:
+                return
+            swap = partial(
+                self._swap, key, current, after, ttl=SHARED_TTL_SECONDS, durable=essential
+            )
+            outcome = await self._shards.attempt("write", key, swap, beside=beside)
+            if outcome is None or outcome.won:
+                return
+            current = outcome.current
+        if essential:
+            raise StoreUnavailableError("the model's record is changing too fast; retry")
+
+    async def admit(self, tenant: Tenant, keys: SessionKeys) -> None:
+        """Count the session as live, or raise LimitExceededError past the tenant's cap."""
+        cap = tenant.max_sessions
+        if cap is None:
+            return
+        index, ttl = session_index_key(tenant.name), tenant.live_seconds
+        admit = partial(self._store.admit, index, keys.member, cap=cap, ttl=ttl)
+        if await self._shards.attempt("write", index, admit, beside=keys.state_key) is False:
+            raise LimitExceededError(
+                f"max_sessions: this tenant has its limit of {cap:,} live sessions; delete one, "
+                f"or wait until one has been idle for {ttl:,} s"
+            )
+
+    async def session_and_decision(
+        self, keys: SessionKeys
+    ) -> tuple[Session | None, Decision | None]:
+        await self.last_decisions.flush()
+        read = self._read((keys.state_key, keys.decision_key))
+        values, _ = await self._shards.require("read", keys.state_key, read)
+        session, last = values.values()
+        return self._open(session, _SESSION), self._open(last, _DECISION)
+
+    async def shared(self, tenant: Tenant, models: Sequence[str]) -> list[TenantModelState]:
+        """Each model's record. One that cannot be reached is given as empty."""
+        values = await self._read_reachable([tenant_model_key(tenant.name, m) for m in models])
+        return [self._open(value, _SHARED) or _NOTHING_SHARED for value in values]
+
+    async def most_pressed(self, tenant: Tenant, offset: int, count: int) -> list[Decision | None]:
+        """A page of the session index, with None for a decision that is gone or out of reach."""
+        index = session_index_key(tenant.name)
+        top = self._store.top(index, offset=offset, count=count)
+        members = await self._shards.require("read", index, top)
+        keys = [decision_key(tenant.name, member) for member in members]
+        return [self._open(value, _DECISION) for value in await self._read_reachable(keys, index)]
+
+    async def count_by_pressure(self, tenant: Tenant, bounds: Sequence[float]) -> list[int]:
+        index = session_index_key(tenant.name)
+        count = self._store.count_by_pressure(index, bounds)
+        return await self._shards.require("read", index, count)
+
+    async def delete(self, tenant: Tenant, keys: SessionKeys) -> bool:
+        """Says whether there may have been anything to delete."""
+        unwritten = self.last_decisions.unwritten(keys)
+        read = partial(self._store.read, (keys.state_key, keys.decision_key))
+        found, _ = await asyncio.gather(
+            self._shards.attempt("read", keys.state_key, read),
+            self.last_decisions.call_off(tenant, keys),
+        )
+        await self._erase(tenant, keys)
+        return unwritten is not None or found is None or any(found)
+
+    async def erase_if_deleted(self, tenant: Tenant, keys: SessionKeys, since_ns: int) -> None:
+        """Undo a session's first write if a deletion overtook it.
+
+        A compare-and-set notices the deletion of a stored session, but not of one yet to be stored.
+        """
+        read = partial(self._store.read, (keys.deletion_key,))
+        marks = await self._shards.attempt("read", keys.deletion_key, read)
+        if marks and deleted_ns(marks[0]) > since_ns:
+            await self._erase(tenant, keys)
+
+    async def _erase(self, tenant: Tenant, keys: SessionKeys) -> None:
+        self._memory.remember(keys.state_key, None)
+        own = [keys.state_key, keys.decision_key]
+        delete = self._store.delete([*own, *map(later_formats.side_key, own)])
+        await self._shards.require("write", keys.state_key, delete)
+        index = session_index_key(tenant.name)
+        withdraw = partial(self._store.withdraw, index, keys.member)
+        await self._shards.attempt("write", index, withdraw, beside=keys.state_key)
+
+    async def close(self) -> None:
+        await self.last_decisions.close()
+        await self._store.close()
+
+    async def _read(self, keys: Sequence[str]) -> tuple[_Values, list[str]]:
+        """The values of keys on one shard, and those keys that hold a later release's record."""
+        values, later = await later_formats.read(self._store, keys)
+        for _ in later:
+            self._events.record_unreadable()
+        return dict(zip(keys, values, strict=True)), later
+
+    async def _read_with_model(
+        self, own: Sequence[str], model_key: str
+    ) -> tuple[_Values, list[str]]:
+        """As `_read`, for a session's keys, its state's first, and its model's record."""
+        state_key, require = own[0], self._shards.require
+        if self._shards.are_same(state_key, model_key):
+            values, later = await require("read", state_key, self._read((*own, model_key)))
+        else:
+            (values, later), found = await asyncio.gather(
+                require("read", state_key, self._read(own)),
+                self._shards.attempt("read", model_key, partial(self._read, (model_key,))),
+            )
+            values |= found[0] if found else {model_key: self._memory.get(model_key)}
+        self._memory.remember(state_key, values[state_key])
+        self._memory.remember(model_key, values[model_key])
+        return values, later
+
+    async def _read_reachable(
+        self, keys: Sequence[str], beside: str | None = None
+    ) -> list[bytes | None]:
+        reads = [
+            self._shards.attempt("read", group[0], partial(self._read, group), beside=beside)
+            for group in self._shards.group(keys, lambda key: key)
+        ]
+        values: _Values = {}
+        for found, _ in filter(None, await asyncio.gather(*reads)):
+            values |= found
+        return [values.get(key) for key in keys]
+
+    async def _swap(
+        self, key: str, expected: bytes | None, record: Struct, *, ttl: float, durable: bool
+    ) -> Swap:
+        outcome = await later_formats.swap(
+            self._store, key, expected, wrap(record), ttl=ttl, durable=durable
+        )
+        self._memory.remember(key, outcome.current)
+        return outcome
+
+    async def _admit_if_able(self, tenant: Tenant, keys: SessionKeys) -> None:
+        """The cap is not enforced while the store takes no writes: an answer matters more."""
+        probes = [self._probe(keys)] if self._health.needs_probe(keys.state_key) else []
+        with suppress(StoreUnavailableError):
+            await asyncio.gather(*probes, self.admit(tenant, keys))
+
+    async def _probe(self, keys: SessionKeys) -> None:
+        await self._shards.require("write", keys.state_key, self._health.probe(keys))
+        self._health.note(keys.state_key, succeeded=True)
+
+    def _note_failure(self, operation: Operation, key: str) -> None:
+        self._events.store_failed(operation)
+        if operation == "write":
+            self._health.note(key, succeeded=False)
+
+    def _open(self, value: bytes | None, decoder: Decoder[T]) -> T | None:
+        if value is None:
+            return None
+        try:
+            return unwrap(value, decoder)
+        except UnreadableError:
+            self._events.record_unreadable()
+            return None
