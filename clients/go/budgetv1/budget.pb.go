@@ -21,19 +21,134 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Where `session_id` came from.
+type Naming int32
+
+const (
+	// The harness chose it, so it proves that two histories are one conversation.
+	Naming_NAMING_UNSPECIFIED Naming = 0
+	// The caller made it up for an earlier request. It proves nothing.
+	Naming_NAMING_MADE_UP Naming = 1
+	// The caller has just made it up, and takes the conversation's earlier one if Fit finds that.
+	Naming_NAMING_PROPOSED Naming = 2
+)
+
+// Enum value maps for Naming.
+var (
+	Naming_name = map[int32]string{
+		0: "NAMING_UNSPECIFIED",
+		1: "NAMING_MADE_UP",
+		2: "NAMING_PROPOSED",
+	}
+	Naming_value = map[string]int32{
+		"NAMING_UNSPECIFIED": 0,
+		"NAMING_MADE_UP":     1,
+		"NAMING_PROPOSED":    2,
+	}
+)
+
+func (x Naming) Enum() *Naming {
+	p := new(Naming)
+	*p = x
+	return p
+}
+
+func (x Naming) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Naming) Descriptor() protoreflect.EnumDescriptor {
+	return file_ctxbudget_v1_budget_proto_enumTypes[0].Descriptor()
+}
+
+func (Naming) Type() protoreflect.EnumType {
+	return &file_ctxbudget_v1_budget_proto_enumTypes[0]
+}
+
+func (x Naming) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Naming.Descriptor instead.
+func (Naming) EnumDescriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{0}
+}
+
+// Whether a summary call may be streamed, where the agent's own request is.
+type Streaming int32
+
+const (
+	// Never.
+	Streaming_STREAMING_UNSPECIFIED Streaming = 0
+	// Once the host has refused one that was not.
+	Streaming_STREAMING_IF_REFUSED   Streaming = 1
+	Streaming_STREAMING_AS_THE_AGENT Streaming = 2
+	// Its URL asks for a stream, as Gemini's can, so the body does not show it.
+	Streaming_STREAMING_BY_URL Streaming = 3
+)
+
+// Enum value maps for Streaming.
+var (
+	Streaming_name = map[int32]string{
+		0: "STREAMING_UNSPECIFIED",
+		1: "STREAMING_IF_REFUSED",
+		2: "STREAMING_AS_THE_AGENT",
+		3: "STREAMING_BY_URL",
+	}
+	Streaming_value = map[string]int32{
+		"STREAMING_UNSPECIFIED":  0,
+		"STREAMING_IF_REFUSED":   1,
+		"STREAMING_AS_THE_AGENT": 2,
+		"STREAMING_BY_URL":       3,
+	}
+)
+
+func (x Streaming) Enum() *Streaming {
+	p := new(Streaming)
+	*p = x
+	return p
+}
+
+func (x Streaming) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Streaming) Descriptor() protoreflect.EnumDescriptor {
+	return file_ctxbudget_v1_budget_proto_enumTypes[1].Descriptor()
+}
+
+func (Streaming) Type() protoreflect.EnumType {
+	return &file_ctxbudget_v1_budget_proto_enumTypes[1]
+}
+
+func (x Streaming) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Streaming.Descriptor instead.
+func (Streaming) EnumDescriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{1}
+}
+
 type FitStatus int32
 
 const (
 	FitStatus_FIT_STATUS_UNSPECIFIED FitStatus = 0
 	// Send `body`.
 	FitStatus_FIT_STATUS_FITS FitStatus = 1
-	// Send `summary_request` to the provider, and call Fit again with the result.
+	// Send the summary calls to the provider, and call Fit again with the results.
 	FitStatus_FIT_STATUS_SUMMARY_NEEDED FitStatus = 2
 	// The request cannot go without a summary, and the summary call met an outage, a rate limit or a
 	// bad key. No history was given up for that: handle that call's error as any other.
 	FitStatus_FIT_STATUS_SUMMARY_UNAVAILABLE FitStatus = 3
 	// No remedy is enough; `decision.cause` says why. `body` is the request as it was sent.
 	FitStatus_FIT_STATUS_CANNOT_FIT FitStatus = 4
+	// The summary that the request needs is under way. Call again after `wait_ms`, with no continuation.
+	FitStatus_FIT_STATUS_WAIT FitStatus = 5
+	// Send nothing; `decision.refusal` says which budget has no room.
+	FitStatus_FIT_STATUS_OVER_BUDGET FitStatus = 6
+	// A summary that was being prepared is finished or given up. Keep `views`, and send nothing.
+	FitStatus_FIT_STATUS_PREPARED FitStatus = 7
 )
 
 // Enum value maps for FitStatus.
@@ -44,6 +159,9 @@ var (
 		2: "FIT_STATUS_SUMMARY_NEEDED",
 		3: "FIT_STATUS_SUMMARY_UNAVAILABLE",
 		4: "FIT_STATUS_CANNOT_FIT",
+		5: "FIT_STATUS_WAIT",
+		6: "FIT_STATUS_OVER_BUDGET",
+		7: "FIT_STATUS_PREPARED",
 	}
 	FitStatus_value = map[string]int32{
 		"FIT_STATUS_UNSPECIFIED":         0,
@@ -51,6 +169,9 @@ var (
 		"FIT_STATUS_SUMMARY_NEEDED":      2,
 		"FIT_STATUS_SUMMARY_UNAVAILABLE": 3,
 		"FIT_STATUS_CANNOT_FIT":          4,
+		"FIT_STATUS_WAIT":                5,
+		"FIT_STATUS_OVER_BUDGET":         6,
+		"FIT_STATUS_PREPARED":            7,
 	}
 )
 
@@ -65,11 +186,11 @@ func (x FitStatus) String() string {
 }
 
 func (FitStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[0].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[2].Descriptor()
 }
 
 func (FitStatus) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[0]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[2]
 }
 
 func (x FitStatus) Number() protoreflect.EnumNumber {
@@ -78,7 +199,7 @@ func (x FitStatus) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FitStatus.Descriptor instead.
 func (FitStatus) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{0}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{2}
 }
 
 type RemedyKind int32
@@ -99,6 +220,8 @@ const (
 	RemedyKind_REMEDY_KIND_TURNS_DROPPED RemedyKind = 6
 	// Signed thinking was removed, as the model refuses it behind a changed prefix.
 	RemedyKind_REMEDY_KIND_THINKING_STRIPPED RemedyKind = 7
+	// Passages of the history that was cut were put into the request.
+	RemedyKind_REMEDY_KIND_RECALLED RemedyKind = 8
 )
 
 // Enum value maps for RemedyKind.
@@ -112,6 +235,7 @@ var (
 		5: "REMEDY_KIND_RESULTS_BLANKED",
 		6: "REMEDY_KIND_TURNS_DROPPED",
 		7: "REMEDY_KIND_THINKING_STRIPPED",
+		8: "REMEDY_KIND_RECALLED",
 	}
 	RemedyKind_value = map[string]int32{
 		"REMEDY_KIND_UNSPECIFIED":       0,
@@ -122,6 +246,7 @@ var (
 		"REMEDY_KIND_RESULTS_BLANKED":   5,
 		"REMEDY_KIND_TURNS_DROPPED":     6,
 		"REMEDY_KIND_THINKING_STRIPPED": 7,
+		"REMEDY_KIND_RECALLED":          8,
 	}
 )
 
@@ -136,11 +261,11 @@ func (x RemedyKind) String() string {
 }
 
 func (RemedyKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[1].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[3].Descriptor()
 }
 
 func (RemedyKind) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[1]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[3]
 }
 
 func (x RemedyKind) Number() protoreflect.EnumNumber {
@@ -149,7 +274,7 @@ func (x RemedyKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use RemedyKind.Descriptor instead.
 func (RemedyKind) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{1}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{3}
 }
 
 type Format int32
@@ -194,11 +319,11 @@ func (x Format) String() string {
 }
 
 func (Format) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[2].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[4].Descriptor()
 }
 
 func (Format) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[2]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[4]
 }
 
 func (x Format) Number() protoreflect.EnumNumber {
@@ -207,7 +332,7 @@ func (x Format) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Format.Descriptor instead.
 func (Format) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{2}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{4}
 }
 
 type Role int32
@@ -249,11 +374,11 @@ func (x Role) String() string {
 }
 
 func (Role) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[3].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[5].Descriptor()
 }
 
 func (Role) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[3]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[5]
 }
 
 func (x Role) Number() protoreflect.EnumNumber {
@@ -262,7 +387,7 @@ func (x Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Role.Descriptor instead.
 func (Role) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{3}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{5}
 }
 
 type Purpose int32
@@ -304,11 +429,11 @@ func (x Purpose) String() string {
 }
 
 func (Purpose) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[4].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[6].Descriptor()
 }
 
 func (Purpose) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[4]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[6]
 }
 
 func (x Purpose) Number() protoreflect.EnumNumber {
@@ -317,7 +442,7 @@ func (x Purpose) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Purpose.Descriptor instead.
 func (Purpose) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{4}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{6}
 }
 
 type Source int32
@@ -359,11 +484,11 @@ func (x Source) String() string {
 }
 
 func (Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[5].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[7].Descriptor()
 }
 
 func (Source) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[5]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[7]
 }
 
 func (x Source) Number() protoreflect.EnumNumber {
@@ -372,7 +497,7 @@ func (x Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Source.Descriptor instead.
 func (Source) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{5}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{7}
 }
 
 type AnchorRejection int32
@@ -452,11 +577,11 @@ func (x AnchorRejection) String() string {
 }
 
 func (AnchorRejection) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[6].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[8].Descriptor()
 }
 
 func (AnchorRejection) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[6]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[8]
 }
 
 func (x AnchorRejection) Number() protoreflect.EnumNumber {
@@ -465,7 +590,7 @@ func (x AnchorRejection) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use AnchorRejection.Descriptor instead.
 func (AnchorRejection) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{6}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{8}
 }
 
 type WindowSource int32
@@ -510,11 +635,11 @@ func (x WindowSource) String() string {
 }
 
 func (WindowSource) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[7].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[9].Descriptor()
 }
 
 func (WindowSource) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[7]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[9]
 }
 
 func (x WindowSource) Number() protoreflect.EnumNumber {
@@ -523,7 +648,7 @@ func (x WindowSource) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WindowSource.Descriptor instead.
 func (WindowSource) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{7}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{9}
 }
 
 type Partition int32
@@ -564,11 +689,11 @@ func (x Partition) String() string {
 }
 
 func (Partition) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[8].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[10].Descriptor()
 }
 
 func (Partition) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[8]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[10]
 }
 
 func (x Partition) Number() protoreflect.EnumNumber {
@@ -577,7 +702,7 @@ func (x Partition) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Partition.Descriptor instead.
 func (Partition) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{8}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{10}
 }
 
 type Action int32
@@ -592,6 +717,8 @@ const (
 	Action_ACTION_COMPACT Action = 3
 	// No compaction helps; `shrink` or `plan` says what does.
 	Action_ACTION_CANNOT_FIT Action = 4
+	// Do not send it; `refusal` says why. Only a tenant with budgets is ever told this.
+	Action_ACTION_OVER_BUDGET Action = 5
 )
 
 // Enum value maps for Action.
@@ -602,6 +729,7 @@ var (
 		2: "ACTION_REDUCE_OUTPUT",
 		3: "ACTION_COMPACT",
 		4: "ACTION_CANNOT_FIT",
+		5: "ACTION_OVER_BUDGET",
 	}
 	Action_value = map[string]int32{
 		"ACTION_UNSPECIFIED":   0,
@@ -609,6 +737,7 @@ var (
 		"ACTION_REDUCE_OUTPUT": 2,
 		"ACTION_COMPACT":       3,
 		"ACTION_CANNOT_FIT":    4,
+		"ACTION_OVER_BUDGET":   5,
 	}
 )
 
@@ -623,11 +752,11 @@ func (x Action) String() string {
 }
 
 func (Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[9].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[11].Descriptor()
 }
 
 func (Action) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[9]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[11]
 }
 
 func (x Action) Number() protoreflect.EnumNumber {
@@ -636,7 +765,7 @@ func (x Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Action.Descriptor instead.
 func (Action) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{9}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{11}
 }
 
 type Cause int32
@@ -671,6 +800,8 @@ const (
 	Cause_CAUSE_PART_TOO_LARGE Cause = 13
 	// CANNOT_FIT: the provider refused replayed thinking. Strip it and decide again; no history need go.
 	Cause_CAUSE_THINKING_REFUSED Cause = 14
+	// OVER_BUDGET: a budget has no room for the call.
+	Cause_CAUSE_BUDGET_SPENT Cause = 15
 )
 
 // Enum value maps for Cause.
@@ -691,6 +822,7 @@ var (
 		12: "CAUSE_TOO_MANY_IMAGES",
 		13: "CAUSE_PART_TOO_LARGE",
 		14: "CAUSE_THINKING_REFUSED",
+		15: "CAUSE_BUDGET_SPENT",
 	}
 	Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED":                0,
@@ -708,6 +840,7 @@ var (
 		"CAUSE_TOO_MANY_IMAGES":            12,
 		"CAUSE_PART_TOO_LARGE":             13,
 		"CAUSE_THINKING_REFUSED":           14,
+		"CAUSE_BUDGET_SPENT":               15,
 	}
 )
 
@@ -722,11 +855,11 @@ func (x Cause) String() string {
 }
 
 func (Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[10].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[12].Descriptor()
 }
 
 func (Cause) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[10]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[12]
 }
 
 func (x Cause) Number() protoreflect.EnumNumber {
@@ -735,7 +868,7 @@ func (x Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cause.Descriptor instead.
 func (Cause) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{10}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{12}
 }
 
 type FailureKind int32
@@ -791,11 +924,11 @@ func (x FailureKind) String() string {
 }
 
 func (FailureKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[11].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[13].Descriptor()
 }
 
 func (FailureKind) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[11]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[13]
 }
 
 func (x FailureKind) Number() protoreflect.EnumNumber {
@@ -804,7 +937,7 @@ func (x FailureKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FailureKind.Descriptor instead.
 func (FailureKind) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{11}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{13}
 }
 
 type LimitBasis int32
@@ -846,11 +979,11 @@ func (x LimitBasis) String() string {
 }
 
 func (LimitBasis) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[12].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[14].Descriptor()
 }
 
 func (LimitBasis) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[12]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[14]
 }
 
 func (x LimitBasis) Number() protoreflect.EnumNumber {
@@ -859,7 +992,7 @@ func (x LimitBasis) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LimitBasis.Descriptor instead.
 func (LimitBasis) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{12}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{14}
 }
 
 type LimitKind int32
@@ -915,11 +1048,11 @@ func (x LimitKind) String() string {
 }
 
 func (LimitKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[13].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[15].Descriptor()
 }
 
 func (LimitKind) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[13]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[15]
 }
 
 func (x LimitKind) Number() protoreflect.EnumNumber {
@@ -928,7 +1061,7 @@ func (x LimitKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use LimitKind.Descriptor instead.
 func (LimitKind) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{13}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{15}
 }
 
 type Scope int32
@@ -964,11 +1097,11 @@ func (x Scope) String() string {
 }
 
 func (Scope) Descriptor() protoreflect.EnumDescriptor {
-	return file_ctxbudget_v1_budget_proto_enumTypes[14].Descriptor()
+	return file_ctxbudget_v1_budget_proto_enumTypes[16].Descriptor()
 }
 
 func (Scope) Type() protoreflect.EnumType {
-	return &file_ctxbudget_v1_budget_proto_enumTypes[14]
+	return &file_ctxbudget_v1_budget_proto_enumTypes[16]
 }
 
 func (x Scope) Number() protoreflect.EnumNumber {
@@ -977,7 +1110,7 @@ func (x Scope) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Scope.Descriptor instead.
 func (Scope) EnumDescriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{14}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{16}
 }
 
 type DecideRequest struct {
@@ -1000,13 +1133,19 @@ type DecideRequest struct {
 	// For finding the agent with ListSessions; never metric labels.
 	// At most 8, with names of up to 32 bytes and values of up to 64.
 	Labels map[string]string `protobuf:"bytes,9,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Who serves the model, such as "api.groq.com" or "localhost:8080". Limits are kept by host.
+	// Who serves the model, such as "api.groq.com", or "localhost:8080/team-a" where a path tells
+	// deployments apart. Limits are kept by host.
 	// Defaults to the route in the model's spelling, as in "groq/llama-3.3-70b". At most 256 bytes.
 	Host string `protobuf:"bytes,10,opt,name=host,proto3" json:"host,omitempty"`
 	// Compact at this many tokens, where that is below the line that the policy would draw.
 	CompactAtTokens *uint32 `protobuf:"varint,11,opt,name=compact_at_tokens,json=compactAtTokens,proto3,oneof" json:"compact_at_tokens,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The caller leaves every cut to Fit. The action is then CONTINUE for any request that the provider
+	// would take, there is no plan, and `fit_needed` is all that the caller need look at.
+	WillFit bool `protobuf:"varint,12,opt,name=will_fit,json=willFit,proto3" json:"will_fit,omitempty"`
+	// Record what would be done, and have nothing done. A policy's `observe` does the same.
+	Observe       bool `protobuf:"varint,13,opt,name=observe,proto3" json:"observe,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DecideRequest) Reset() {
@@ -1116,6 +1255,20 @@ func (x *DecideRequest) GetCompactAtTokens() uint32 {
 	return 0
 }
 
+func (x *DecideRequest) GetWillFit() bool {
+	if x != nil {
+		return x.WillFit
+	}
+	return false
+}
+
+func (x *DecideRequest) GetObserve() bool {
+	if x != nil {
+		return x.Observe
+	}
+	return false
+}
+
 type DecideResponse struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Action      Action                 `protobuf:"varint,1,opt,name=action,proto3,enum=ctxbudget.v1.Action" json:"action,omitempty"`
@@ -1133,7 +1286,14 @@ type DecideResponse struct {
 	Ticket []byte `protobuf:"bytes,8,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	// With ACTION_CANNOT_FIT or CAUSE_PART_TOO_LARGE: the messages to shrink, and sizes at which the
 	// request then fits. Like a plan, it needs the whole history in one prompt.
-	Shrink        []*Shrink `protobuf:"bytes,9,rep,name=shrink,proto3" json:"shrink,omitempty"`
+	Shrink []*Shrink `protobuf:"bytes,9,rep,name=shrink,proto3" json:"shrink,omitempty"`
+	// With `will_fit`: call Fit before sending. It may be set beside CONTINUE, as when a summary is to
+	// be prepared or a recall to be answered.
+	FitNeeded bool `protobuf:"varint,10,opt,name=fit_needed,json=fitNeeded,proto3" json:"fit_needed,omitempty"`
+	// The request or its policy says `observe`: send the harness's own bytes, once, and only report.
+	Observing bool `protobuf:"varint,11,opt,name=observing,proto3" json:"observing,omitempty"`
+	// Set with ACTION_OVER_BUDGET.
+	Refusal       *BudgetRefusal `protobuf:"bytes,12,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1231,6 +1391,91 @@ func (x *DecideResponse) GetShrink() []*Shrink {
 	return nil
 }
 
+func (x *DecideResponse) GetFitNeeded() bool {
+	if x != nil {
+		return x.FitNeeded
+	}
+	return false
+}
+
+func (x *DecideResponse) GetObserving() bool {
+	if x != nil {
+		return x.Observing
+	}
+	return false
+}
+
+func (x *DecideResponse) GetRefusal() *BudgetRefusal {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+// A budget of the tenant's config has no room for this call.
+type BudgetRefusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "50,000,000 tokens a day for the tenant".
+	Budget string `protobuf:"bytes,1,opt,name=budget,proto3" json:"budget,omitempty"`
+	// 0 for a budget that never resets.
+	ResetsAtUnixMs uint64 `protobuf:"varint,2,opt,name=resets_at_unix_ms,json=resetsAtUnixMs,proto3" json:"resets_at_unix_ms,omitempty"`
+	// A 402 in the error shape of the prompt's format, to give the harness in the provider's place.
+	Error         *ProviderError `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BudgetRefusal) Reset() {
+	*x = BudgetRefusal{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BudgetRefusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BudgetRefusal) ProtoMessage() {}
+
+func (x *BudgetRefusal) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BudgetRefusal.ProtoReflect.Descriptor instead.
+func (*BudgetRefusal) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *BudgetRefusal) GetBudget() string {
+	if x != nil {
+		return x.Budget
+	}
+	return ""
+}
+
+func (x *BudgetRefusal) GetResetsAtUnixMs() uint64 {
+	if x != nil {
+		return x.ResetsAtUnixMs
+	}
+	return 0
+}
+
+func (x *BudgetRefusal) GetError() *ProviderError {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 type Shrink struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An index into the message array as sent.
@@ -1243,7 +1488,7 @@ type Shrink struct {
 
 func (x *Shrink) Reset() {
 	*x = Shrink{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[2]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1255,7 +1500,7 @@ func (x *Shrink) String() string {
 func (*Shrink) ProtoMessage() {}
 
 func (x *Shrink) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[2]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1268,7 +1513,7 @@ func (x *Shrink) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shrink.ProtoReflect.Descriptor instead.
 func (*Shrink) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{2}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Shrink) GetMessageIndex() uint32 {
@@ -1292,13 +1537,15 @@ func (x *Shrink) GetTargetTokens() uint32 {
 	return 0
 }
 
-// Fields 1 to 11 are those of DecideRequest. Every round of one fitting repeats them unchanged.
+// Fields 1 to 11 are those of DecideRequest. Every round of one fitting repeats the request, and
+// changes only `continuation` and the answers to summary calls.
 type FitRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	SessionId  string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	Model      string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
 	Generation uint64                 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
-	// A whole `provider_request`, with no `after_ticket`.
+	// A whole `provider_request`, with no `after_ticket`. Its messages are the harness's whole history,
+	// or those of an earlier `body` and what has followed them.
 	Prompt            *Prompt           `protobuf:"bytes,4,opt,name=prompt,proto3" json:"prompt,omitempty"`
 	Policy            string            `protobuf:"bytes,5,opt,name=policy,proto3" json:"policy,omitempty"`
 	ContextWindow     *uint32           `protobuf:"varint,6,opt,name=context_window,json=contextWindow,proto3,oneof" json:"context_window,omitempty"`
@@ -1317,14 +1564,29 @@ type FitRequest struct {
 	//	*FitRequest_SummaryError
 	Summary isFitRequest_Summary `protobuf_oneof:"summary"`
 	// For a caller that cannot ask for summaries: history is blanked and dropped in their place.
-	NoSummaries   bool `protobuf:"varint,15,opt,name=no_summaries,json=noSummaries,proto3" json:"no_summaries,omitempty"`
+	NoSummaries bool `protobuf:"varint,15,opt,name=no_summaries,json=noSummaries,proto3" json:"no_summaries,omitempty"`
+	// Those that earlier answers gave, at most 24. One that is not this history's is ignored.
+	Views  []*View `protobuf:"bytes,16,rep,name=views,proto3" json:"views,omitempty"`
+	Naming Naming  `protobuf:"varint,17,opt,name=naming,proto3,enum=ctxbudget.v1.Naming" json:"naming,omitempty"`
+	// Set it to be given `summary_calls` in place of `summary_request`.
+	Abilities *Abilities `protobuf:"bytes,18,opt,name=abilities,proto3" json:"abilities,omitempty"`
+	// With `continuation`: one for each of `summary_calls`, in their order.
+	SummaryAnswers []*SummaryAnswer `protobuf:"bytes,19,rep,name=summary_answers,json=summaryAnswers,proto3" json:"summary_answers,omitempty"`
+	// The model that writes summaries, on the same host. Defaults to the policy's, or the agent's own.
+	SummaryModel string `protobuf:"bytes,20,opt,name=summary_model,json=summaryModel,proto3" json:"summary_model,omitempty"`
+	// For an agent whose tool output comes as user messages: the latest may be shortened like a result.
+	ShortenUserMessages bool `protobuf:"varint,21,opt,name=shorten_user_messages,json=shortenUserMessages,proto3" json:"shorten_user_messages,omitempty"`
+	// As in DecideRequest. `body` is then the request as it was sent, and no summary is asked for.
+	Observe bool `protobuf:"varint,22,opt,name=observe,proto3" json:"observe,omitempty"`
+	// For a history past the request limit: how many bytes of later messages this prompt leaves out.
+	WithheldBytes uint64 `protobuf:"varint,23,opt,name=withheld_bytes,json=withheldBytes,proto3" json:"withheld_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FitRequest) Reset() {
 	*x = FitRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[3]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1598,7 @@ func (x *FitRequest) String() string {
 func (*FitRequest) ProtoMessage() {}
 
 func (x *FitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[3]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1611,7 @@ func (x *FitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitRequest.ProtoReflect.Descriptor instead.
 func (*FitRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{3}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *FitRequest) GetSessionId() string {
@@ -1468,6 +1730,62 @@ func (x *FitRequest) GetNoSummaries() bool {
 	return false
 }
 
+func (x *FitRequest) GetViews() []*View {
+	if x != nil {
+		return x.Views
+	}
+	return nil
+}
+
+func (x *FitRequest) GetNaming() Naming {
+	if x != nil {
+		return x.Naming
+	}
+	return Naming_NAMING_UNSPECIFIED
+}
+
+func (x *FitRequest) GetAbilities() *Abilities {
+	if x != nil {
+		return x.Abilities
+	}
+	return nil
+}
+
+func (x *FitRequest) GetSummaryAnswers() []*SummaryAnswer {
+	if x != nil {
+		return x.SummaryAnswers
+	}
+	return nil
+}
+
+func (x *FitRequest) GetSummaryModel() string {
+	if x != nil {
+		return x.SummaryModel
+	}
+	return ""
+}
+
+func (x *FitRequest) GetShortenUserMessages() bool {
+	if x != nil {
+		return x.ShortenUserMessages
+	}
+	return false
+}
+
+func (x *FitRequest) GetObserve() bool {
+	if x != nil {
+		return x.Observe
+	}
+	return false
+}
+
+func (x *FitRequest) GetWithheldBytes() uint64 {
+	if x != nil {
+		return x.WithheldBytes
+	}
+	return 0
+}
+
 type isFitRequest_Summary interface {
 	isFitRequest_Summary()
 }
@@ -1485,32 +1803,329 @@ func (*FitRequest_SummaryResponse) isFitRequest_Summary() {}
 
 func (*FitRequest_SummaryError) isFitRequest_Summary() {}
 
+// What the service remembers of a conversation's fitting. Only its history opens it.
+type View struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A view replaces the one of the same name that the caller holds.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Sealed        []byte `protobuf:"bytes,2,opt,name=sealed,proto3" json:"sealed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *View) Reset() {
+	*x = View{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *View) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*View) ProtoMessage() {}
+
+func (x *View) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use View.ProtoReflect.Descriptor instead.
+func (*View) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *View) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *View) GetSealed() []byte {
+	if x != nil {
+		return x.Sealed
+	}
+	return nil
+}
+
+// What a caller can do about summaries, beyond one plain call at a time.
+type Abilities struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random, and the same in every round of one fitting. A caller that names itself can be told to
+	// WAIT for a summary that another is buying. At most 64 bytes.
+	CallerId string `protobuf:"bytes,1,opt,name=caller_id,json=callerId,proto3" json:"caller_id,omitempty"`
+	// It takes several `summary_calls`, and sends them side by side.
+	Parallel bool `protobuf:"varint,2,opt,name=parallel,proto3" json:"parallel,omitempty"`
+	// It runs `summary_calls` that come with FITS in the background.
+	Background bool `protobuf:"varint,3,opt,name=background,proto3" json:"background,omitempty"`
+	// It is running such calls for this conversation now.
+	SummaryUnderWay bool      `protobuf:"varint,4,opt,name=summary_under_way,json=summaryUnderWay,proto3" json:"summary_under_way,omitempty"`
+	Streaming       Streaming `protobuf:"varint,5,opt,name=streaming,proto3,enum=ctxbudget.v1.Streaming" json:"streaming,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Abilities) Reset() {
+	*x = Abilities{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Abilities) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Abilities) ProtoMessage() {}
+
+func (x *Abilities) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Abilities.ProtoReflect.Descriptor instead.
+func (*Abilities) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Abilities) GetCallerId() string {
+	if x != nil {
+		return x.CallerId
+	}
+	return ""
+}
+
+func (x *Abilities) GetParallel() bool {
+	if x != nil {
+		return x.Parallel
+	}
+	return false
+}
+
+func (x *Abilities) GetBackground() bool {
+	if x != nil {
+		return x.Background
+	}
+	return false
+}
+
+func (x *Abilities) GetSummaryUnderWay() bool {
+	if x != nil {
+		return x.SummaryUnderWay
+	}
+	return false
+}
+
+func (x *Abilities) GetStreaming() Streaming {
+	if x != nil {
+		return x.Streaming
+	}
+	return Streaming_STREAMING_UNSPECIFIED
+}
+
+type SummaryCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A request in the prompt's format.
+	Body []byte `protobuf:"bytes,1,opt,name=body,proto3" json:"body,omitempty"`
+	// Whether the answer is to be streamed, for APIs in which the URL says so.
+	Streamed bool `protobuf:"varint,2,opt,name=streamed,proto3" json:"streamed,omitempty"`
+	// Set where it is not the agent's, for APIs in which the URL names the model.
+	Model         string `protobuf:"bytes,3,opt,name=model,proto3" json:"model,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SummaryCall) Reset() {
+	*x = SummaryCall{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SummaryCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SummaryCall) ProtoMessage() {}
+
+func (x *SummaryCall) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SummaryCall.ProtoReflect.Descriptor instead.
+func (*SummaryCall) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SummaryCall) GetBody() []byte {
+	if x != nil {
+		return x.Body
+	}
+	return nil
+}
+
+func (x *SummaryCall) GetStreamed() bool {
+	if x != nil {
+		return x.Streamed
+	}
+	return false
+}
+
+func (x *SummaryCall) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+// With no outcome, the caller gave the call up, as when it closed.
+type SummaryAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Outcome:
+	//
+	//	*SummaryAnswer_Response
+	//	*SummaryAnswer_Error
+	Outcome       isSummaryAnswer_Outcome `protobuf_oneof:"outcome"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SummaryAnswer) Reset() {
+	*x = SummaryAnswer{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SummaryAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SummaryAnswer) ProtoMessage() {}
+
+func (x *SummaryAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SummaryAnswer.ProtoReflect.Descriptor instead.
+func (*SummaryAnswer) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SummaryAnswer) GetOutcome() isSummaryAnswer_Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return nil
+}
+
+func (x *SummaryAnswer) GetResponse() *ProviderResponse {
+	if x != nil {
+		if x, ok := x.Outcome.(*SummaryAnswer_Response); ok {
+			return x.Response
+		}
+	}
+	return nil
+}
+
+func (x *SummaryAnswer) GetError() *ProviderError {
+	if x != nil {
+		if x, ok := x.Outcome.(*SummaryAnswer_Error); ok {
+			return x.Error
+		}
+	}
+	return nil
+}
+
+type isSummaryAnswer_Outcome interface {
+	isSummaryAnswer_Outcome()
+}
+
+type SummaryAnswer_Response struct {
+	// The whole response or event stream, with its text.
+	Response *ProviderResponse `protobuf:"bytes,1,opt,name=response,proto3,oneof"`
+}
+
+type SummaryAnswer_Error struct {
+	Error *ProviderError `protobuf:"bytes,2,opt,name=error,proto3,oneof"`
+}
+
+func (*SummaryAnswer_Response) isSummaryAnswer_Outcome() {}
+
+func (*SummaryAnswer_Error) isSummaryAnswer_Outcome() {}
+
 type FitResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Status FitStatus              `protobuf:"varint,1,opt,name=status,proto3,enum=ctxbudget.v1.FitStatus" json:"status,omitempty"`
-	// The request to send. Empty with SUMMARY_NEEDED and SUMMARY_UNAVAILABLE.
+	// The request to send. Set with FITS and CANNOT_FIT, but to a caller with `abilities` only where it
+	// is not the one that was sent.
 	Body []byte `protobuf:"bytes,2,opt,name=body,proto3" json:"body,omitempty"`
-	// What was done, in order. Empty if `body` is the one that was sent.
+	// How `body` differs from the request, in order. Empty if it does not.
 	Remedies []*Remedy `protobuf:"bytes,3,rep,name=remedies,proto3" json:"remedies,omitempty"`
 	// The generation of `body`. Use it from now on.
 	Generation uint64 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
-	// What Decide answers for `body`; report the call's usage with its ticket. Without a `body`, the
-	// answer for the request as it was sent.
+	// What Decide answers for `body`, with `will_fit`; report the call's usage with its ticket. Without
+	// FITS, the answer for the request as it stands.
 	Decision *DecideResponse `protobuf:"bytes,5,opt,name=decision,proto3" json:"decision,omitempty"`
-	// With SUMMARY_NEEDED: a request in the prompt's format, for the same model and not streamed.
+	// With SUMMARY_NEEDED, to a caller with no `abilities`: a request in the prompt's format that is not
+	// streamed.
 	SummaryRequest []byte `protobuf:"bytes,6,opt,name=summary_request,json=summaryRequest,proto3" json:"summary_request,omitempty"`
-	// With SUMMARY_NEEDED. Opaque, and as confidential as the prompt: it holds the summary so far.
+	// With summary calls. Opaque, and sealed as a view is.
 	Continuation []byte `protobuf:"bytes,7,opt,name=continuation,proto3" json:"continuation,omitempty"`
 	// For each message of `body`, the index of the message as sent that it repeats byte for byte, or
 	// -1 if it is new or was rewritten.
-	Origins       []int32 `protobuf:"zigzag32,8,rep,packed,name=origins,proto3" json:"origins,omitempty"`
+	Origins []int32 `protobuf:"zigzag32,8,rep,packed,name=origins,proto3" json:"origins,omitempty"`
+	// Keep the last 8, and hand them back. With them the store is not needed to reuse a summary.
+	Views []*View `protobuf:"bytes,9,rep,name=views,proto3" json:"views,omitempty"`
+	// Use it from now on. It differs from the request's only after NAMING_PROPOSED.
+	SessionId string `protobuf:"bytes,10,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// With SUMMARY_NEEDED they are needed now. With FITS they prepare a summary, in the background.
+	SummaryCalls []*SummaryCall `protobuf:"bytes,11,rep,name=summary_calls,json=summaryCalls,proto3" json:"summary_calls,omitempty"`
+	// With WAIT.
+	WaitMs uint32 `protobuf:"varint,12,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	// The summary calls that this round was told of.
+	SummaryCosts []*SummaryCost `protobuf:"bytes,13,rep,name=summary_costs,json=summaryCosts,proto3" json:"summary_costs,omitempty"`
+	// While observing: the remedies that would have been applied.
+	Observed      []*Remedy `protobuf:"bytes,14,rep,name=observed,proto3" json:"observed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FitResponse) Reset() {
 	*x = FitResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[4]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1522,7 +2137,7 @@ func (x *FitResponse) String() string {
 func (*FitResponse) ProtoMessage() {}
 
 func (x *FitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[4]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1535,7 +2150,7 @@ func (x *FitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FitResponse.ProtoReflect.Descriptor instead.
 func (*FitResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{4}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FitResponse) GetStatus() FitStatus {
@@ -1594,6 +2209,128 @@ func (x *FitResponse) GetOrigins() []int32 {
 	return nil
 }
 
+func (x *FitResponse) GetViews() []*View {
+	if x != nil {
+		return x.Views
+	}
+	return nil
+}
+
+func (x *FitResponse) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *FitResponse) GetSummaryCalls() []*SummaryCall {
+	if x != nil {
+		return x.SummaryCalls
+	}
+	return nil
+}
+
+func (x *FitResponse) GetWaitMs() uint32 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
+}
+
+func (x *FitResponse) GetSummaryCosts() []*SummaryCost {
+	if x != nil {
+		return x.SummaryCosts
+	}
+	return nil
+}
+
+func (x *FitResponse) GetObserved() []*Remedy {
+	if x != nil {
+		return x.Observed
+	}
+	return nil
+}
+
+type SummaryCost struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Model string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	// Our estimate of the input, where the provider answered and reported none.
+	Usage *TokenUsage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	// It was made in the background, before it was needed.
+	Prepared bool `protobuf:"varint,3,opt,name=prepared,proto3" json:"prepared,omitempty"`
+	// Why it gave no summary, such as "refused" or "rate_limit". Empty if it gave one.
+	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	// One sentence, for people. It never quotes the prompt.
+	Explanation   string `protobuf:"bytes,5,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SummaryCost) Reset() {
+	*x = SummaryCost{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SummaryCost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SummaryCost) ProtoMessage() {}
+
+func (x *SummaryCost) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SummaryCost.ProtoReflect.Descriptor instead.
+func (*SummaryCost) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SummaryCost) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *SummaryCost) GetUsage() *TokenUsage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *SummaryCost) GetPrepared() bool {
+	if x != nil {
+		return x.Prepared
+	}
+	return false
+}
+
+func (x *SummaryCost) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *SummaryCost) GetExplanation() string {
+	if x != nil {
+		return x.Explanation
+	}
+	return ""
+}
+
 type Remedy struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  RemedyKind             `protobuf:"varint,1,opt,name=kind,proto3,enum=ctxbudget.v1.RemedyKind" json:"kind,omitempty"`
@@ -1604,14 +2341,16 @@ type Remedy struct {
 	// How many messages it changed or removed.
 	Messages uint32 `protobuf:"varint,4,opt,name=messages,proto3" json:"messages,omitempty"`
 	// One sentence, for people. It never quotes the prompt.
-	Explanation   string `protobuf:"bytes,5,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	Explanation string `protobuf:"bytes,5,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	// An earlier request of this conversation already had it, so it is no news.
+	Reused        bool `protobuf:"varint,6,opt,name=reused,proto3" json:"reused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Remedy) Reset() {
 	*x = Remedy{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[5]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1623,7 +2362,7 @@ func (x *Remedy) String() string {
 func (*Remedy) ProtoMessage() {}
 
 func (x *Remedy) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[5]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1636,7 +2375,7 @@ func (x *Remedy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Remedy.ProtoReflect.Descriptor instead.
 func (*Remedy) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{5}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Remedy) GetKind() RemedyKind {
@@ -1674,6 +2413,13 @@ func (x *Remedy) GetExplanation() string {
 	return ""
 }
 
+func (x *Remedy) GetReused() bool {
+	if x != nil {
+		return x.Reused
+	}
+	return false
+}
+
 // The fields mean what they do in DecideRequest.
 type EstimateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1694,7 +2440,7 @@ type EstimateRequest struct {
 
 func (x *EstimateRequest) Reset() {
 	*x = EstimateRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[6]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1706,7 +2452,7 @@ func (x *EstimateRequest) String() string {
 func (*EstimateRequest) ProtoMessage() {}
 
 func (x *EstimateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[6]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1719,7 +2465,7 @@ func (x *EstimateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EstimateRequest.ProtoReflect.Descriptor instead.
 func (*EstimateRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{6}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EstimateRequest) GetSessionId() string {
@@ -1803,7 +2549,7 @@ type EstimateResponse struct {
 
 func (x *EstimateResponse) Reset() {
 	*x = EstimateResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[7]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1815,7 +2561,7 @@ func (x *EstimateResponse) String() string {
 func (*EstimateResponse) ProtoMessage() {}
 
 func (x *EstimateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[7]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1828,7 +2574,7 @@ func (x *EstimateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EstimateResponse.ProtoReflect.Descriptor instead.
 func (*EstimateResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{7}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EstimateResponse) GetMeasurement() *Measurement {
@@ -1863,14 +2609,18 @@ type RecordUsageRequest struct {
 	//	*RecordUsageRequest_Usage
 	//	*RecordUsageRequest_ProviderResponse
 	//	*RecordUsageRequest_ProviderError
-	Outcome       isRecordUsageRequest_Outcome `protobuf_oneof:"outcome"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Outcome isRecordUsageRequest_Outcome `protobuf_oneof:"outcome"`
+	// In place of `ticket`, for a call that was sent while the service was away. It is only charged.
+	Unchecked *UncheckedCall `protobuf:"bytes,7,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
+	// How many reports the caller has had to drop since it last said so.
+	ReportsDropped uint32 `protobuf:"varint,8,opt,name=reports_dropped,json=reportsDropped,proto3" json:"reports_dropped,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RecordUsageRequest) Reset() {
 	*x = RecordUsageRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[8]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1882,7 +2632,7 @@ func (x *RecordUsageRequest) String() string {
 func (*RecordUsageRequest) ProtoMessage() {}
 
 func (x *RecordUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[8]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1895,7 +2645,7 @@ func (x *RecordUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordUsageRequest.ProtoReflect.Descriptor instead.
 func (*RecordUsageRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{8}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RecordUsageRequest) GetSessionId() string {
@@ -1953,6 +2703,20 @@ func (x *RecordUsageRequest) GetProviderError() *ProviderError {
 	return nil
 }
 
+func (x *RecordUsageRequest) GetUnchecked() *UncheckedCall {
+	if x != nil {
+		return x.Unchecked
+	}
+	return nil
+}
+
+func (x *RecordUsageRequest) GetReportsDropped() uint32 {
+	if x != nil {
+		return x.ReportsDropped
+	}
+	return 0
+}
+
 type isRecordUsageRequest_Outcome interface {
 	isRecordUsageRequest_Outcome()
 }
@@ -1974,6 +2738,76 @@ func (*RecordUsageRequest_Usage) isRecordUsageRequest_Outcome() {}
 func (*RecordUsageRequest_ProviderResponse) isRecordUsageRequest_Outcome() {}
 
 func (*RecordUsageRequest_ProviderError) isRecordUsageRequest_Outcome() {}
+
+type UncheckedCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Random, so that a repeated report is charged once. At most 64 bytes.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// As in DecideRequest.
+	Model         string            `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	Host          string            `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	Labels        map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UncheckedCall) Reset() {
+	*x = UncheckedCall{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UncheckedCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UncheckedCall) ProtoMessage() {}
+
+func (x *UncheckedCall) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UncheckedCall.ProtoReflect.Descriptor instead.
+func (*UncheckedCall) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *UncheckedCall) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *UncheckedCall) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *UncheckedCall) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *UncheckedCall) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
 
 type RecordUsageResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1998,7 +2832,7 @@ type RecordUsageResponse struct {
 
 func (x *RecordUsageResponse) Reset() {
 	*x = RecordUsageResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[9]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2010,7 +2844,7 @@ func (x *RecordUsageResponse) String() string {
 func (*RecordUsageResponse) ProtoMessage() {}
 
 func (x *RecordUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[9]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2023,7 +2857,7 @@ func (x *RecordUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordUsageResponse.ProtoReflect.Descriptor instead.
 func (*RecordUsageResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{9}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RecordUsageResponse) GetAnchored() bool {
@@ -2093,7 +2927,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[10]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2105,7 +2939,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[10]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2118,7 +2952,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{10}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *InspectRequest) GetSessionId() string {
@@ -2152,7 +2986,7 @@ type InspectResponse struct {
 
 func (x *InspectResponse) Reset() {
 	*x = InspectResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[11]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2164,7 +2998,7 @@ func (x *InspectResponse) String() string {
 func (*InspectResponse) ProtoMessage() {}
 
 func (x *InspectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[11]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2177,7 +3011,7 @@ func (x *InspectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectResponse.ProtoReflect.Descriptor instead.
 func (*InspectResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{11}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *InspectResponse) GetAnchors() []*Anchor {
@@ -2236,7 +3070,7 @@ type ListSessionsRequest struct {
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[12]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2248,7 +3082,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[12]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2261,7 +3095,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{12}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListSessionsRequest) GetLimit() uint32 {
@@ -2295,7 +3129,7 @@ type ListSessionsResponse struct {
 
 func (x *ListSessionsResponse) Reset() {
 	*x = ListSessionsResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[13]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2307,7 +3141,7 @@ func (x *ListSessionsResponse) String() string {
 func (*ListSessionsResponse) ProtoMessage() {}
 
 func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[13]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2320,7 +3154,7 @@ func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{13}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListSessionsResponse) GetSessions() []*SessionSummary {
@@ -2341,7 +3175,7 @@ type DeleteSessionRequest struct {
 
 func (x *DeleteSessionRequest) Reset() {
 	*x = DeleteSessionRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[14]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2353,7 +3187,7 @@ func (x *DeleteSessionRequest) String() string {
 func (*DeleteSessionRequest) ProtoMessage() {}
 
 func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[14]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2366,7 +3200,7 @@ func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSessionRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{14}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DeleteSessionRequest) GetSessionId() string {
@@ -2391,7 +3225,7 @@ type DeleteSessionResponse struct {
 
 func (x *DeleteSessionResponse) Reset() {
 	*x = DeleteSessionResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[15]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2403,7 +3237,7 @@ func (x *DeleteSessionResponse) String() string {
 func (*DeleteSessionResponse) ProtoMessage() {}
 
 func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[15]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2416,7 +3250,7 @@ func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSessionResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{15}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{22}
 }
 
 type ResetLearnedRequest struct {
@@ -2430,7 +3264,7 @@ type ResetLearnedRequest struct {
 
 func (x *ResetLearnedRequest) Reset() {
 	*x = ResetLearnedRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[16]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2442,7 +3276,7 @@ func (x *ResetLearnedRequest) String() string {
 func (*ResetLearnedRequest) ProtoMessage() {}
 
 func (x *ResetLearnedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[16]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2455,7 +3289,7 @@ func (x *ResetLearnedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetLearnedRequest.ProtoReflect.Descriptor instead.
 func (*ResetLearnedRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{16}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ResetLearnedRequest) GetModel() string {
@@ -2480,7 +3314,7 @@ type ResetLearnedResponse struct {
 
 func (x *ResetLearnedResponse) Reset() {
 	*x = ResetLearnedResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[17]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2492,7 +3326,7 @@ func (x *ResetLearnedResponse) String() string {
 func (*ResetLearnedResponse) ProtoMessage() {}
 
 func (x *ResetLearnedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[17]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2505,7 +3339,7 @@ func (x *ResetLearnedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetLearnedResponse.ProtoReflect.Descriptor instead.
 func (*ResetLearnedResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{17}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{24}
 }
 
 type Prompt struct {
@@ -2525,7 +3359,7 @@ type Prompt struct {
 
 func (x *Prompt) Reset() {
 	*x = Prompt{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[18]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2537,7 +3371,7 @@ func (x *Prompt) String() string {
 func (*Prompt) ProtoMessage() {}
 
 func (x *Prompt) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[18]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2550,7 +3384,7 @@ func (x *Prompt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prompt.ProtoReflect.Descriptor instead.
 func (*Prompt) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{18}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Prompt) GetContent() isPrompt_Content {
@@ -2612,7 +3446,7 @@ type ProviderRequest struct {
 
 func (x *ProviderRequest) Reset() {
 	*x = ProviderRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2624,7 +3458,7 @@ func (x *ProviderRequest) String() string {
 func (*ProviderRequest) ProtoMessage() {}
 
 func (x *ProviderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2637,7 +3471,7 @@ func (x *ProviderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderRequest.ProtoReflect.Descriptor instead.
 func (*ProviderRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{19}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ProviderRequest) GetFormat() Format {
@@ -2667,7 +3501,7 @@ type Conversation struct {
 
 func (x *Conversation) Reset() {
 	*x = Conversation{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2679,7 +3513,7 @@ func (x *Conversation) String() string {
 func (*Conversation) ProtoMessage() {}
 
 func (x *Conversation) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2692,7 +3526,7 @@ func (x *Conversation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conversation.ProtoReflect.Descriptor instead.
 func (*Conversation) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{20}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Conversation) GetSystem() string {
@@ -2729,7 +3563,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2741,7 +3575,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2754,7 +3588,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{21}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Message) GetRole() Role {
@@ -2797,7 +3631,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2809,7 +3643,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2822,7 +3656,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{22}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Block) GetKind() isBlock_Kind {
@@ -2968,7 +3802,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2980,7 +3814,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2993,7 +3827,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{23}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ToolCall) GetId() string {
@@ -3027,7 +3861,7 @@ type ToolResult struct {
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3039,7 +3873,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3052,7 +3886,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{24}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ToolResult) GetCallId() string {
@@ -3080,7 +3914,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3092,7 +3926,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3105,7 +3939,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{25}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Image) GetWidth() uint32 {
@@ -3132,7 +3966,7 @@ type Document struct {
 
 func (x *Document) Reset() {
 	*x = Document{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3144,7 +3978,7 @@ func (x *Document) String() string {
 func (*Document) ProtoMessage() {}
 
 func (x *Document) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3157,7 +3991,7 @@ func (x *Document) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Document.ProtoReflect.Descriptor instead.
 func (*Document) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{26}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Document) GetPages() uint32 {
@@ -3176,7 +4010,7 @@ type Clip struct {
 
 func (x *Clip) Reset() {
 	*x = Clip{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3188,7 +4022,7 @@ func (x *Clip) String() string {
 func (*Clip) ProtoMessage() {}
 
 func (x *Clip) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3201,7 +4035,7 @@ func (x *Clip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clip.ProtoReflect.Descriptor instead.
 func (*Clip) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{27}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Clip) GetSeconds() float64 {
@@ -3226,7 +4060,7 @@ type TokenUsage struct {
 
 func (x *TokenUsage) Reset() {
 	*x = TokenUsage{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3238,7 +4072,7 @@ func (x *TokenUsage) String() string {
 func (*TokenUsage) ProtoMessage() {}
 
 func (x *TokenUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3251,7 +4085,7 @@ func (x *TokenUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenUsage.ProtoReflect.Descriptor instead.
 func (*TokenUsage) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{28}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *TokenUsage) GetUncachedInputTokens() uint32 {
@@ -3301,7 +4135,7 @@ type ProviderResponse struct {
 
 func (x *ProviderResponse) Reset() {
 	*x = ProviderResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3313,7 +4147,7 @@ func (x *ProviderResponse) String() string {
 func (*ProviderResponse) ProtoMessage() {}
 
 func (x *ProviderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3326,7 +4160,7 @@ func (x *ProviderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderResponse.ProtoReflect.Descriptor instead.
 func (*ProviderResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{29}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ProviderResponse) GetFormat() Format {
@@ -3355,7 +4189,7 @@ type ProviderError struct {
 
 func (x *ProviderError) Reset() {
 	*x = ProviderError{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3367,7 +4201,7 @@ func (x *ProviderError) String() string {
 func (*ProviderError) ProtoMessage() {}
 
 func (x *ProviderError) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3380,7 +4214,7 @@ func (x *ProviderError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderError.ProtoReflect.Descriptor instead.
 func (*ProviderError) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{30}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ProviderError) GetStatus() uint32 {
@@ -3423,7 +4257,7 @@ type Measurement struct {
 
 func (x *Measurement) Reset() {
 	*x = Measurement{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3435,7 +4269,7 @@ func (x *Measurement) String() string {
 func (*Measurement) ProtoMessage() {}
 
 func (x *Measurement) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3448,7 +4282,7 @@ func (x *Measurement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
 func (*Measurement) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{31}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Measurement) GetTokens() uint32 {
@@ -3536,7 +4370,7 @@ type Breakdown struct {
 
 func (x *Breakdown) Reset() {
 	*x = Breakdown{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3548,7 +4382,7 @@ func (x *Breakdown) String() string {
 func (*Breakdown) ProtoMessage() {}
 
 func (x *Breakdown) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3561,7 +4395,7 @@ func (x *Breakdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Breakdown.ProtoReflect.Descriptor instead.
 func (*Breakdown) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{32}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Breakdown) GetSystem() uint32 {
@@ -3610,7 +4444,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3622,7 +4456,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3635,7 +4469,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{33}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Warning) GetCode() string {
@@ -3681,7 +4515,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3693,7 +4527,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3706,7 +4540,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{34}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Budget) GetContextWindow() uint32 {
@@ -3833,7 +4667,7 @@ type CompactionPlan struct {
 
 func (x *CompactionPlan) Reset() {
 	*x = CompactionPlan{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3845,7 +4679,7 @@ func (x *CompactionPlan) String() string {
 func (*CompactionPlan) ProtoMessage() {}
 
 func (x *CompactionPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3858,7 +4692,7 @@ func (x *CompactionPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactionPlan.ProtoReflect.Descriptor instead.
 func (*CompactionPlan) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{35}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *CompactionPlan) GetKeepFrom() uint32 {
@@ -3942,7 +4776,7 @@ type MediaDrop struct {
 
 func (x *MediaDrop) Reset() {
 	*x = MediaDrop{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3954,7 +4788,7 @@ func (x *MediaDrop) String() string {
 func (*MediaDrop) ProtoMessage() {}
 
 func (x *MediaDrop) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3967,7 +4801,7 @@ func (x *MediaDrop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MediaDrop.ProtoReflect.Descriptor instead.
 func (*MediaDrop) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{36}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *MediaDrop) GetMessageIndex() uint32 {
@@ -3996,7 +4830,7 @@ type PrunableResult struct {
 
 func (x *PrunableResult) Reset() {
 	*x = PrunableResult{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4008,7 +4842,7 @@ func (x *PrunableResult) String() string {
 func (*PrunableResult) ProtoMessage() {}
 
 func (x *PrunableResult) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4021,7 +4855,7 @@ func (x *PrunableResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrunableResult.ProtoReflect.Descriptor instead.
 func (*PrunableResult) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{37}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *PrunableResult) GetCallId() string {
@@ -4069,7 +4903,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4081,7 +4915,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4094,7 +4928,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{38}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -4176,7 +5010,7 @@ type Anchor struct {
 
 func (x *Anchor) Reset() {
 	*x = Anchor{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4188,7 +5022,7 @@ func (x *Anchor) String() string {
 func (*Anchor) ProtoMessage() {}
 
 func (x *Anchor) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4201,7 +5035,7 @@ func (x *Anchor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Anchor.ProtoReflect.Descriptor instead.
 func (*Anchor) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{39}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Anchor) GetModel() string {
@@ -4267,7 +5101,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4279,7 +5113,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4292,7 +5126,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{40}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Decision) GetModel() string {
@@ -4398,7 +5232,7 @@ type LearnedLimit struct {
 
 func (x *LearnedLimit) Reset() {
 	*x = LearnedLimit{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4410,7 +5244,7 @@ func (x *LearnedLimit) String() string {
 func (*LearnedLimit) ProtoMessage() {}
 
 func (x *LearnedLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4423,7 +5257,7 @@ func (x *LearnedLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LearnedLimit.ProtoReflect.Descriptor instead.
 func (*LearnedLimit) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{41}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *LearnedLimit) GetModel() string {
@@ -4531,7 +5365,7 @@ type LearnedRatio struct {
 
 func (x *LearnedRatio) Reset() {
 	*x = LearnedRatio{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4543,7 +5377,7 @@ func (x *LearnedRatio) String() string {
 func (*LearnedRatio) ProtoMessage() {}
 
 func (x *LearnedRatio) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4556,7 +5390,7 @@ func (x *LearnedRatio) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LearnedRatio.ProtoReflect.Descriptor instead.
 func (*LearnedRatio) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{42}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *LearnedRatio) GetModel() string {
@@ -4613,7 +5447,7 @@ type SessionSummary struct {
 
 func (x *SessionSummary) Reset() {
 	*x = SessionSummary{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4625,7 +5459,7 @@ func (x *SessionSummary) String() string {
 func (*SessionSummary) ProtoMessage() {}
 
 func (x *SessionSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4638,7 +5472,7 @@ func (x *SessionSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionSummary.ProtoReflect.Descriptor instead.
 func (*SessionSummary) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{43}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SessionSummary) GetSessionId() string {
@@ -4722,7 +5556,7 @@ var File_ctxbudget_v1_budget_proto protoreflect.FileDescriptor
 
 const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\n" +
-	"\x19ctxbudget/v1/budget.proto\x12\fctxbudget.v1\"\xd4\x04\n" +
+	"\x19ctxbudget/v1/budget.proto\x12\fctxbudget.v1\"\x89\x05\n" +
 	"\rDecideRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x14\n" +
@@ -4738,14 +5572,16 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x06labels\x18\t \x03(\v2'.ctxbudget.v1.DecideRequest.LabelsEntryR\x06labels\x12\x12\n" +
 	"\x04host\x18\n" +
 	" \x01(\tR\x04host\x12/\n" +
-	"\x11compact_at_tokens\x18\v \x01(\rH\x03R\x0fcompactAtTokens\x88\x01\x01\x1a9\n" +
+	"\x11compact_at_tokens\x18\v \x01(\rH\x03R\x0fcompactAtTokens\x88\x01\x01\x12\x19\n" +
+	"\bwill_fit\x18\f \x01(\bR\awillFit\x12\x18\n" +
+	"\aobserve\x18\r \x01(\bR\aobserve\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x11\n" +
 	"\x0f_context_windowB\x14\n" +
 	"\x12_max_output_tokensB\x16\n" +
 	"\x14_tool_reserve_tokensB\x14\n" +
-	"\x12_compact_at_tokens\"\x9a\x03\n" +
+	"\x12_compact_at_tokens\"\x8e\x04\n" +
 	"\x0eDecideResponse\x12,\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x14.ctxbudget.v1.ActionR\x06action\x12)\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x13.ctxbudget.v1.CauseR\x05cause\x12;\n" +
@@ -4755,11 +5591,20 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x11max_output_tokens\x18\x06 \x01(\rR\x0fmaxOutputTokens\x12 \n" +
 	"\vexplanation\x18\a \x01(\tR\vexplanation\x12\x16\n" +
 	"\x06ticket\x18\b \x01(\fR\x06ticket\x12,\n" +
-	"\x06shrink\x18\t \x03(\v2\x14.ctxbudget.v1.ShrinkR\x06shrink\"j\n" +
+	"\x06shrink\x18\t \x03(\v2\x14.ctxbudget.v1.ShrinkR\x06shrink\x12\x1d\n" +
+	"\n" +
+	"fit_needed\x18\n" +
+	" \x01(\bR\tfitNeeded\x12\x1c\n" +
+	"\tobserving\x18\v \x01(\bR\tobserving\x125\n" +
+	"\arefusal\x18\f \x01(\v2\x1b.ctxbudget.v1.BudgetRefusalR\arefusal\"\x85\x01\n" +
+	"\rBudgetRefusal\x12\x16\n" +
+	"\x06budget\x18\x01 \x01(\tR\x06budget\x12)\n" +
+	"\x11resets_at_unix_ms\x18\x02 \x01(\x04R\x0eresetsAtUnixMs\x121\n" +
+	"\x05error\x18\x03 \x01(\v2\x1b.ctxbudget.v1.ProviderErrorR\x05error\"j\n" +
 	"\x06Shrink\x12#\n" +
 	"\rmessage_index\x18\x01 \x01(\rR\fmessageIndex\x12\x16\n" +
 	"\x06tokens\x18\x02 \x01(\rR\x06tokens\x12#\n" +
-	"\rtarget_tokens\x18\x03 \x01(\rR\ftargetTokens\"\xb1\x06\n" +
+	"\rtarget_tokens\x18\x03 \x01(\rR\ftargetTokens\"\xa0\t\n" +
 	"\n" +
 	"FitRequest\x12\x1d\n" +
 	"\n" +
@@ -4780,7 +5625,15 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\fcontinuation\x18\f \x01(\fR\fcontinuation\x12K\n" +
 	"\x10summary_response\x18\r \x01(\v2\x1e.ctxbudget.v1.ProviderResponseH\x00R\x0fsummaryResponse\x12B\n" +
 	"\rsummary_error\x18\x0e \x01(\v2\x1b.ctxbudget.v1.ProviderErrorH\x00R\fsummaryError\x12!\n" +
-	"\fno_summaries\x18\x0f \x01(\bR\vnoSummaries\x1a9\n" +
+	"\fno_summaries\x18\x0f \x01(\bR\vnoSummaries\x12(\n" +
+	"\x05views\x18\x10 \x03(\v2\x12.ctxbudget.v1.ViewR\x05views\x12,\n" +
+	"\x06naming\x18\x11 \x01(\x0e2\x14.ctxbudget.v1.NamingR\x06naming\x125\n" +
+	"\tabilities\x18\x12 \x01(\v2\x17.ctxbudget.v1.AbilitiesR\tabilities\x12D\n" +
+	"\x0fsummary_answers\x18\x13 \x03(\v2\x1b.ctxbudget.v1.SummaryAnswerR\x0esummaryAnswers\x12#\n" +
+	"\rsummary_model\x18\x14 \x01(\tR\fsummaryModel\x122\n" +
+	"\x15shorten_user_messages\x18\x15 \x01(\bR\x13shortenUserMessages\x12\x18\n" +
+	"\aobserve\x18\x16 \x01(\bR\aobserve\x12%\n" +
+	"\x0ewithheld_bytes\x18\x17 \x01(\x04R\rwithheldBytes\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -4788,7 +5641,26 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x0f_context_windowB\x14\n" +
 	"\x12_max_output_tokensB\x16\n" +
 	"\x14_tool_reserve_tokensB\x14\n" +
-	"\x12_compact_at_tokens\"\xc5\x02\n" +
+	"\x12_compact_at_tokens\"2\n" +
+	"\x04View\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06sealed\x18\x02 \x01(\fR\x06sealed\"\xc7\x01\n" +
+	"\tAbilities\x12\x1b\n" +
+	"\tcaller_id\x18\x01 \x01(\tR\bcallerId\x12\x1a\n" +
+	"\bparallel\x18\x02 \x01(\bR\bparallel\x12\x1e\n" +
+	"\n" +
+	"background\x18\x03 \x01(\bR\n" +
+	"background\x12*\n" +
+	"\x11summary_under_way\x18\x04 \x01(\bR\x0fsummaryUnderWay\x125\n" +
+	"\tstreaming\x18\x05 \x01(\x0e2\x17.ctxbudget.v1.StreamingR\tstreaming\"S\n" +
+	"\vSummaryCall\x12\x12\n" +
+	"\x04body\x18\x01 \x01(\fR\x04body\x12\x1a\n" +
+	"\bstreamed\x18\x02 \x01(\bR\bstreamed\x12\x14\n" +
+	"\x05model\x18\x03 \x01(\tR\x05model\"\x8d\x01\n" +
+	"\rSummaryAnswer\x12<\n" +
+	"\bresponse\x18\x01 \x01(\v2\x1e.ctxbudget.v1.ProviderResponseH\x00R\bresponse\x123\n" +
+	"\x05error\x18\x02 \x01(\v2\x1b.ctxbudget.v1.ProviderErrorH\x00R\x05errorB\t\n" +
+	"\aoutcome\"\xd9\x04\n" +
 	"\vFitResponse\x12/\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x17.ctxbudget.v1.FitStatusR\x06status\x12\x12\n" +
 	"\x04body\x18\x02 \x01(\fR\x04body\x120\n" +
@@ -4799,13 +5671,28 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\bdecision\x18\x05 \x01(\v2\x1c.ctxbudget.v1.DecideResponseR\bdecision\x12'\n" +
 	"\x0fsummary_request\x18\x06 \x01(\fR\x0esummaryRequest\x12\"\n" +
 	"\fcontinuation\x18\a \x01(\fR\fcontinuation\x12\x18\n" +
-	"\aorigins\x18\b \x03(\x11R\aorigins\"\xc2\x01\n" +
+	"\aorigins\x18\b \x03(\x11R\aorigins\x12(\n" +
+	"\x05views\x18\t \x03(\v2\x12.ctxbudget.v1.ViewR\x05views\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\n" +
+	" \x01(\tR\tsessionId\x12>\n" +
+	"\rsummary_calls\x18\v \x03(\v2\x19.ctxbudget.v1.SummaryCallR\fsummaryCalls\x12\x17\n" +
+	"\await_ms\x18\f \x01(\rR\x06waitMs\x12>\n" +
+	"\rsummary_costs\x18\r \x03(\v2\x19.ctxbudget.v1.SummaryCostR\fsummaryCosts\x120\n" +
+	"\bobserved\x18\x0e \x03(\v2\x14.ctxbudget.v1.RemedyR\bobserved\"\xab\x01\n" +
+	"\vSummaryCost\x12\x14\n" +
+	"\x05model\x18\x01 \x01(\tR\x05model\x12.\n" +
+	"\x05usage\x18\x02 \x01(\v2\x18.ctxbudget.v1.TokenUsageR\x05usage\x12\x1a\n" +
+	"\bprepared\x18\x03 \x01(\bR\bprepared\x12\x18\n" +
+	"\afailure\x18\x04 \x01(\tR\afailure\x12 \n" +
+	"\vexplanation\x18\x05 \x01(\tR\vexplanation\"\xda\x01\n" +
 	"\x06Remedy\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.ctxbudget.v1.RemedyKindR\x04kind\x12)\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x13.ctxbudget.v1.CauseR\x05cause\x12!\n" +
 	"\ftokens_freed\x18\x03 \x01(\rR\vtokensFreed\x12\x1a\n" +
 	"\bmessages\x18\x04 \x01(\rR\bmessages\x12 \n" +
-	"\vexplanation\x18\x05 \x01(\tR\vexplanation\"\xda\x03\n" +
+	"\vexplanation\x18\x05 \x01(\tR\vexplanation\x12\x16\n" +
+	"\x06reused\x18\x06 \x01(\bR\x06reused\"\xda\x03\n" +
 	"\x0fEstimateRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x14\n" +
@@ -4828,7 +5715,7 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x10EstimateResponse\x12;\n" +
 	"\vmeasurement\x18\x01 \x01(\v2\x19.ctxbudget.v1.MeasurementR\vmeasurement\x12,\n" +
 	"\x06budget\x18\x02 \x01(\v2\x14.ctxbudget.v1.BudgetR\x06budget\x12\x16\n" +
-	"\x06ticket\x18\x03 \x01(\fR\x06ticket\"\xce\x02\n" +
+	"\x06ticket\x18\x03 \x01(\fR\x06ticket\"\xb2\x03\n" +
 	"\x12RecordUsageRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +
@@ -4836,8 +5723,18 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\apurpose\x18\x03 \x01(\x0e2\x15.ctxbudget.v1.PurposeR\apurpose\x120\n" +
 	"\x05usage\x18\x04 \x01(\v2\x18.ctxbudget.v1.TokenUsageH\x00R\x05usage\x12M\n" +
 	"\x11provider_response\x18\x05 \x01(\v2\x1e.ctxbudget.v1.ProviderResponseH\x00R\x10providerResponse\x12D\n" +
-	"\x0eprovider_error\x18\x06 \x01(\v2\x1b.ctxbudget.v1.ProviderErrorH\x00R\rproviderErrorB\t\n" +
-	"\aoutcome\"\xf8\x02\n" +
+	"\x0eprovider_error\x18\x06 \x01(\v2\x1b.ctxbudget.v1.ProviderErrorH\x00R\rproviderError\x129\n" +
+	"\tunchecked\x18\a \x01(\v2\x1b.ctxbudget.v1.UncheckedCallR\tunchecked\x12'\n" +
+	"\x0freports_dropped\x18\b \x01(\rR\x0ereportsDroppedB\t\n" +
+	"\aoutcome\"\xc5\x01\n" +
+	"\rUncheckedCall\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\x12\x12\n" +
+	"\x04host\x18\x03 \x01(\tR\x04host\x12?\n" +
+	"\x06labels\x18\x04 \x03(\v2'.ctxbudget.v1.UncheckedCall.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf8\x02\n" +
 	"\x13RecordUsageResponse\x12\x1a\n" +
 	"\banchored\x18\x01 \x01(\bR\banchored\x12H\n" +
 	"\x10anchor_rejection\x18\x02 \x01(\x0e2\x1d.ctxbudget.v1.AnchorRejectionR\x0fanchorRejection\x12.\n" +
@@ -5086,13 +5983,25 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x12decided_at_unix_ms\x18\v \x01(\x04R\x0fdecidedAtUnixMs\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\x9a\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*I\n" +
+	"\x06Naming\x12\x16\n" +
+	"\x12NAMING_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eNAMING_MADE_UP\x10\x01\x12\x13\n" +
+	"\x0fNAMING_PROPOSED\x10\x02*r\n" +
+	"\tStreaming\x12\x19\n" +
+	"\x15STREAMING_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14STREAMING_IF_REFUSED\x10\x01\x12\x1a\n" +
+	"\x16STREAMING_AS_THE_AGENT\x10\x02\x12\x14\n" +
+	"\x10STREAMING_BY_URL\x10\x03*\xe4\x01\n" +
 	"\tFitStatus\x12\x1a\n" +
 	"\x16FIT_STATUS_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fFIT_STATUS_FITS\x10\x01\x12\x1d\n" +
 	"\x19FIT_STATUS_SUMMARY_NEEDED\x10\x02\x12\"\n" +
 	"\x1eFIT_STATUS_SUMMARY_UNAVAILABLE\x10\x03\x12\x19\n" +
-	"\x15FIT_STATUS_CANNOT_FIT\x10\x04*\x82\x02\n" +
+	"\x15FIT_STATUS_CANNOT_FIT\x10\x04\x12\x13\n" +
+	"\x0fFIT_STATUS_WAIT\x10\x05\x12\x1a\n" +
+	"\x16FIT_STATUS_OVER_BUDGET\x10\x06\x12\x17\n" +
+	"\x13FIT_STATUS_PREPARED\x10\a*\x9c\x02\n" +
 	"\n" +
 	"RemedyKind\x12\x1b\n" +
 	"\x17REMEDY_KIND_UNSPECIFIED\x10\x00\x12\x1e\n" +
@@ -5102,7 +6011,8 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x16REMEDY_KIND_SUMMARIZED\x10\x04\x12\x1f\n" +
 	"\x1bREMEDY_KIND_RESULTS_BLANKED\x10\x05\x12\x1d\n" +
 	"\x19REMEDY_KIND_TURNS_DROPPED\x10\x06\x12!\n" +
-	"\x1dREMEDY_KIND_THINKING_STRIPPED\x10\a*\xa4\x01\n" +
+	"\x1dREMEDY_KIND_THINKING_STRIPPED\x10\a\x12\x18\n" +
+	"\x14REMEDY_KIND_RECALLED\x10\b*\xa4\x01\n" +
 	"\x06Format\x12\x16\n" +
 	"\x12FORMAT_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12FORMAT_OPENAI_CHAT\x10\x01\x12\x1b\n" +
@@ -5152,13 +6062,14 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x15PARTITION_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10PARTITION_SYSTEM\x10\x01\x12\x1a\n" +
 	"\x16PARTITION_CONVERSATION\x10\x02\x12\x13\n" +
-	"\x0fPARTITION_TOOLS\x10\x03*z\n" +
+	"\x0fPARTITION_TOOLS\x10\x03*\x92\x01\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fACTION_CONTINUE\x10\x01\x12\x18\n" +
 	"\x14ACTION_REDUCE_OUTPUT\x10\x02\x12\x12\n" +
 	"\x0eACTION_COMPACT\x10\x03\x12\x15\n" +
-	"\x11ACTION_CANNOT_FIT\x10\x04*\xba\x03\n" +
+	"\x11ACTION_CANNOT_FIT\x10\x04\x12\x16\n" +
+	"\x12ACTION_OVER_BUDGET\x10\x05*\xd2\x03\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13CAUSE_WITHIN_BUDGET\x10\x01\x12#\n" +
@@ -5175,7 +6086,8 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x14CAUSE_BODY_TOO_LARGE\x10\v\x12\x19\n" +
 	"\x15CAUSE_TOO_MANY_IMAGES\x10\f\x12\x18\n" +
 	"\x14CAUSE_PART_TOO_LARGE\x10\r\x12\x1a\n" +
-	"\x16CAUSE_THINKING_REFUSED\x10\x0e*\xa8\x02\n" +
+	"\x16CAUSE_THINKING_REFUSED\x10\x0e\x12\x16\n" +
+	"\x12CAUSE_BUDGET_SPENT\x10\x0f*\xa8\x02\n" +
 	"\vFailureKind\x12\x1c\n" +
 	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dFAILURE_KIND_CONTEXT_OVERFLOW\x10\x01\x12\x1b\n" +
@@ -5227,166 +6139,192 @@ func file_ctxbudget_v1_budget_proto_rawDescGZIP() []byte {
 	return file_ctxbudget_v1_budget_proto_rawDescData
 }
 
-var file_ctxbudget_v1_budget_proto_enumTypes = make([]protoimpl.EnumInfo, 15)
-var file_ctxbudget_v1_budget_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
+var file_ctxbudget_v1_budget_proto_enumTypes = make([]protoimpl.EnumInfo, 17)
+var file_ctxbudget_v1_budget_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_ctxbudget_v1_budget_proto_goTypes = []any{
-	(FitStatus)(0),                // 0: ctxbudget.v1.FitStatus
-	(RemedyKind)(0),               // 1: ctxbudget.v1.RemedyKind
-	(Format)(0),                   // 2: ctxbudget.v1.Format
-	(Role)(0),                     // 3: ctxbudget.v1.Role
-	(Purpose)(0),                  // 4: ctxbudget.v1.Purpose
-	(Source)(0),                   // 5: ctxbudget.v1.Source
-	(AnchorRejection)(0),          // 6: ctxbudget.v1.AnchorRejection
-	(WindowSource)(0),             // 7: ctxbudget.v1.WindowSource
-	(Partition)(0),                // 8: ctxbudget.v1.Partition
-	(Action)(0),                   // 9: ctxbudget.v1.Action
-	(Cause)(0),                    // 10: ctxbudget.v1.Cause
-	(FailureKind)(0),              // 11: ctxbudget.v1.FailureKind
-	(LimitBasis)(0),               // 12: ctxbudget.v1.LimitBasis
-	(LimitKind)(0),                // 13: ctxbudget.v1.LimitKind
-	(Scope)(0),                    // 14: ctxbudget.v1.Scope
-	(*DecideRequest)(nil),         // 15: ctxbudget.v1.DecideRequest
-	(*DecideResponse)(nil),        // 16: ctxbudget.v1.DecideResponse
-	(*Shrink)(nil),                // 17: ctxbudget.v1.Shrink
-	(*FitRequest)(nil),            // 18: ctxbudget.v1.FitRequest
-	(*FitResponse)(nil),           // 19: ctxbudget.v1.FitResponse
-	(*Remedy)(nil),                // 20: ctxbudget.v1.Remedy
-	(*EstimateRequest)(nil),       // 21: ctxbudget.v1.EstimateRequest
-	(*EstimateResponse)(nil),      // 22: ctxbudget.v1.EstimateResponse
-	(*RecordUsageRequest)(nil),    // 23: ctxbudget.v1.RecordUsageRequest
-	(*RecordUsageResponse)(nil),   // 24: ctxbudget.v1.RecordUsageResponse
-	(*InspectRequest)(nil),        // 25: ctxbudget.v1.InspectRequest
-	(*InspectResponse)(nil),       // 26: ctxbudget.v1.InspectResponse
-	(*ListSessionsRequest)(nil),   // 27: ctxbudget.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),  // 28: ctxbudget.v1.ListSessionsResponse
-	(*DeleteSessionRequest)(nil),  // 29: ctxbudget.v1.DeleteSessionRequest
-	(*DeleteSessionResponse)(nil), // 30: ctxbudget.v1.DeleteSessionResponse
-	(*ResetLearnedRequest)(nil),   // 31: ctxbudget.v1.ResetLearnedRequest
-	(*ResetLearnedResponse)(nil),  // 32: ctxbudget.v1.ResetLearnedResponse
-	(*Prompt)(nil),                // 33: ctxbudget.v1.Prompt
-	(*ProviderRequest)(nil),       // 34: ctxbudget.v1.ProviderRequest
-	(*Conversation)(nil),          // 35: ctxbudget.v1.Conversation
-	(*Message)(nil),               // 36: ctxbudget.v1.Message
-	(*Block)(nil),                 // 37: ctxbudget.v1.Block
-	(*ToolCall)(nil),              // 38: ctxbudget.v1.ToolCall
-	(*ToolResult)(nil),            // 39: ctxbudget.v1.ToolResult
-	(*Image)(nil),                 // 40: ctxbudget.v1.Image
-	(*Document)(nil),              // 41: ctxbudget.v1.Document
-	(*Clip)(nil),                  // 42: ctxbudget.v1.Clip
-	(*TokenUsage)(nil),            // 43: ctxbudget.v1.TokenUsage
-	(*ProviderResponse)(nil),      // 44: ctxbudget.v1.ProviderResponse
-	(*ProviderError)(nil),         // 45: ctxbudget.v1.ProviderError
-	(*Measurement)(nil),           // 46: ctxbudget.v1.Measurement
-	(*Breakdown)(nil),             // 47: ctxbudget.v1.Breakdown
-	(*Warning)(nil),               // 48: ctxbudget.v1.Warning
-	(*Budget)(nil),                // 49: ctxbudget.v1.Budget
-	(*CompactionPlan)(nil),        // 50: ctxbudget.v1.CompactionPlan
-	(*MediaDrop)(nil),             // 51: ctxbudget.v1.MediaDrop
-	(*PrunableResult)(nil),        // 52: ctxbudget.v1.PrunableResult
-	(*Failure)(nil),               // 53: ctxbudget.v1.Failure
-	(*Anchor)(nil),                // 54: ctxbudget.v1.Anchor
-	(*Decision)(nil),              // 55: ctxbudget.v1.Decision
-	(*LearnedLimit)(nil),          // 56: ctxbudget.v1.LearnedLimit
-	(*LearnedRatio)(nil),          // 57: ctxbudget.v1.LearnedRatio
-	(*SessionSummary)(nil),        // 58: ctxbudget.v1.SessionSummary
-	nil,                           // 59: ctxbudget.v1.DecideRequest.LabelsEntry
-	nil,                           // 60: ctxbudget.v1.FitRequest.LabelsEntry
-	nil,                           // 61: ctxbudget.v1.ListSessionsRequest.LabelsEntry
-	nil,                           // 62: ctxbudget.v1.Decision.LabelsEntry
-	nil,                           // 63: ctxbudget.v1.SessionSummary.LabelsEntry
+	(Naming)(0),                   // 0: ctxbudget.v1.Naming
+	(Streaming)(0),                // 1: ctxbudget.v1.Streaming
+	(FitStatus)(0),                // 2: ctxbudget.v1.FitStatus
+	(RemedyKind)(0),               // 3: ctxbudget.v1.RemedyKind
+	(Format)(0),                   // 4: ctxbudget.v1.Format
+	(Role)(0),                     // 5: ctxbudget.v1.Role
+	(Purpose)(0),                  // 6: ctxbudget.v1.Purpose
+	(Source)(0),                   // 7: ctxbudget.v1.Source
+	(AnchorRejection)(0),          // 8: ctxbudget.v1.AnchorRejection
+	(WindowSource)(0),             // 9: ctxbudget.v1.WindowSource
+	(Partition)(0),                // 10: ctxbudget.v1.Partition
+	(Action)(0),                   // 11: ctxbudget.v1.Action
+	(Cause)(0),                    // 12: ctxbudget.v1.Cause
+	(FailureKind)(0),              // 13: ctxbudget.v1.FailureKind
+	(LimitBasis)(0),               // 14: ctxbudget.v1.LimitBasis
+	(LimitKind)(0),                // 15: ctxbudget.v1.LimitKind
+	(Scope)(0),                    // 16: ctxbudget.v1.Scope
+	(*DecideRequest)(nil),         // 17: ctxbudget.v1.DecideRequest
+	(*DecideResponse)(nil),        // 18: ctxbudget.v1.DecideResponse
+	(*BudgetRefusal)(nil),         // 19: ctxbudget.v1.BudgetRefusal
+	(*Shrink)(nil),                // 20: ctxbudget.v1.Shrink
+	(*FitRequest)(nil),            // 21: ctxbudget.v1.FitRequest
+	(*View)(nil),                  // 22: ctxbudget.v1.View
+	(*Abilities)(nil),             // 23: ctxbudget.v1.Abilities
+	(*SummaryCall)(nil),           // 24: ctxbudget.v1.SummaryCall
+	(*SummaryAnswer)(nil),         // 25: ctxbudget.v1.SummaryAnswer
+	(*FitResponse)(nil),           // 26: ctxbudget.v1.FitResponse
+	(*SummaryCost)(nil),           // 27: ctxbudget.v1.SummaryCost
+	(*Remedy)(nil),                // 28: ctxbudget.v1.Remedy
+	(*EstimateRequest)(nil),       // 29: ctxbudget.v1.EstimateRequest
+	(*EstimateResponse)(nil),      // 30: ctxbudget.v1.EstimateResponse
+	(*RecordUsageRequest)(nil),    // 31: ctxbudget.v1.RecordUsageRequest
+	(*UncheckedCall)(nil),         // 32: ctxbudget.v1.UncheckedCall
+	(*RecordUsageResponse)(nil),   // 33: ctxbudget.v1.RecordUsageResponse
+	(*InspectRequest)(nil),        // 34: ctxbudget.v1.InspectRequest
+	(*InspectResponse)(nil),       // 35: ctxbudget.v1.InspectResponse
+	(*ListSessionsRequest)(nil),   // 36: ctxbudget.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),  // 37: ctxbudget.v1.ListSessionsResponse
+	(*DeleteSessionRequest)(nil),  // 38: ctxbudget.v1.DeleteSessionRequest
+	(*DeleteSessionResponse)(nil), // 39: ctxbudget.v1.DeleteSessionResponse
+	(*ResetLearnedRequest)(nil),   // 40: ctxbudget.v1.ResetLearnedRequest
+	(*ResetLearnedResponse)(nil),  // 41: ctxbudget.v1.ResetLearnedResponse
+	(*Prompt)(nil),                // 42: ctxbudget.v1.Prompt
+	(*ProviderRequest)(nil),       // 43: ctxbudget.v1.ProviderRequest
+	(*Conversation)(nil),          // 44: ctxbudget.v1.Conversation
+	(*Message)(nil),               // 45: ctxbudget.v1.Message
+	(*Block)(nil),                 // 46: ctxbudget.v1.Block
+	(*ToolCall)(nil),              // 47: ctxbudget.v1.ToolCall
+	(*ToolResult)(nil),            // 48: ctxbudget.v1.ToolResult
+	(*Image)(nil),                 // 49: ctxbudget.v1.Image
+	(*Document)(nil),              // 50: ctxbudget.v1.Document
+	(*Clip)(nil),                  // 51: ctxbudget.v1.Clip
+	(*TokenUsage)(nil),            // 52: ctxbudget.v1.TokenUsage
+	(*ProviderResponse)(nil),      // 53: ctxbudget.v1.ProviderResponse
+	(*ProviderError)(nil),         // 54: ctxbudget.v1.ProviderError
+	(*Measurement)(nil),           // 55: ctxbudget.v1.Measurement
+	(*Breakdown)(nil),             // 56: ctxbudget.v1.Breakdown
+	(*Warning)(nil),               // 57: ctxbudget.v1.Warning
+	(*Budget)(nil),                // 58: ctxbudget.v1.Budget
+	(*CompactionPlan)(nil),        // 59: ctxbudget.v1.CompactionPlan
+	(*MediaDrop)(nil),             // 60: ctxbudget.v1.MediaDrop
+	(*PrunableResult)(nil),        // 61: ctxbudget.v1.PrunableResult
+	(*Failure)(nil),               // 62: ctxbudget.v1.Failure
+	(*Anchor)(nil),                // 63: ctxbudget.v1.Anchor
+	(*Decision)(nil),              // 64: ctxbudget.v1.Decision
+	(*LearnedLimit)(nil),          // 65: ctxbudget.v1.LearnedLimit
+	(*LearnedRatio)(nil),          // 66: ctxbudget.v1.LearnedRatio
+	(*SessionSummary)(nil),        // 67: ctxbudget.v1.SessionSummary
+	nil,                           // 68: ctxbudget.v1.DecideRequest.LabelsEntry
+	nil,                           // 69: ctxbudget.v1.FitRequest.LabelsEntry
+	nil,                           // 70: ctxbudget.v1.UncheckedCall.LabelsEntry
+	nil,                           // 71: ctxbudget.v1.ListSessionsRequest.LabelsEntry
+	nil,                           // 72: ctxbudget.v1.Decision.LabelsEntry
+	nil,                           // 73: ctxbudget.v1.SessionSummary.LabelsEntry
 }
 var file_ctxbudget_v1_budget_proto_depIdxs = []int32{
-	33, // 0: ctxbudget.v1.DecideRequest.prompt:type_name -> ctxbudget.v1.Prompt
-	59, // 1: ctxbudget.v1.DecideRequest.labels:type_name -> ctxbudget.v1.DecideRequest.LabelsEntry
-	9,  // 2: ctxbudget.v1.DecideResponse.action:type_name -> ctxbudget.v1.Action
-	10, // 3: ctxbudget.v1.DecideResponse.cause:type_name -> ctxbudget.v1.Cause
-	46, // 4: ctxbudget.v1.DecideResponse.measurement:type_name -> ctxbudget.v1.Measurement
-	49, // 5: ctxbudget.v1.DecideResponse.budget:type_name -> ctxbudget.v1.Budget
-	50, // 6: ctxbudget.v1.DecideResponse.plan:type_name -> ctxbudget.v1.CompactionPlan
-	17, // 7: ctxbudget.v1.DecideResponse.shrink:type_name -> ctxbudget.v1.Shrink
-	33, // 8: ctxbudget.v1.FitRequest.prompt:type_name -> ctxbudget.v1.Prompt
-	60, // 9: ctxbudget.v1.FitRequest.labels:type_name -> ctxbudget.v1.FitRequest.LabelsEntry
-	44, // 10: ctxbudget.v1.FitRequest.summary_response:type_name -> ctxbudget.v1.ProviderResponse
-	45, // 11: ctxbudget.v1.FitRequest.summary_error:type_name -> ctxbudget.v1.ProviderError
-	0,  // 12: ctxbudget.v1.FitResponse.status:type_name -> ctxbudget.v1.FitStatus
-	20, // 13: ctxbudget.v1.FitResponse.remedies:type_name -> ctxbudget.v1.Remedy
-	16, // 14: ctxbudget.v1.FitResponse.decision:type_name -> ctxbudget.v1.DecideResponse
-	1,  // 15: ctxbudget.v1.Remedy.kind:type_name -> ctxbudget.v1.RemedyKind
-	10, // 16: ctxbudget.v1.Remedy.cause:type_name -> ctxbudget.v1.Cause
-	33, // 17: ctxbudget.v1.EstimateRequest.prompt:type_name -> ctxbudget.v1.Prompt
-	46, // 18: ctxbudget.v1.EstimateResponse.measurement:type_name -> ctxbudget.v1.Measurement
-	49, // 19: ctxbudget.v1.EstimateResponse.budget:type_name -> ctxbudget.v1.Budget
-	4,  // 20: ctxbudget.v1.RecordUsageRequest.purpose:type_name -> ctxbudget.v1.Purpose
-	43, // 21: ctxbudget.v1.RecordUsageRequest.usage:type_name -> ctxbudget.v1.TokenUsage
-	44, // 22: ctxbudget.v1.RecordUsageRequest.provider_response:type_name -> ctxbudget.v1.ProviderResponse
-	45, // 23: ctxbudget.v1.RecordUsageRequest.provider_error:type_name -> ctxbudget.v1.ProviderError
-	6,  // 24: ctxbudget.v1.RecordUsageResponse.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
-	43, // 25: ctxbudget.v1.RecordUsageResponse.usage:type_name -> ctxbudget.v1.TokenUsage
-	53, // 26: ctxbudget.v1.RecordUsageResponse.failure:type_name -> ctxbudget.v1.Failure
-	48, // 27: ctxbudget.v1.RecordUsageResponse.warnings:type_name -> ctxbudget.v1.Warning
-	54, // 28: ctxbudget.v1.InspectResponse.anchors:type_name -> ctxbudget.v1.Anchor
-	55, // 29: ctxbudget.v1.InspectResponse.last_decision:type_name -> ctxbudget.v1.Decision
-	56, // 30: ctxbudget.v1.InspectResponse.learned_limits:type_name -> ctxbudget.v1.LearnedLimit
-	57, // 31: ctxbudget.v1.InspectResponse.learned_ratios:type_name -> ctxbudget.v1.LearnedRatio
-	20, // 32: ctxbudget.v1.InspectResponse.last_remedies:type_name -> ctxbudget.v1.Remedy
-	61, // 33: ctxbudget.v1.ListSessionsRequest.labels:type_name -> ctxbudget.v1.ListSessionsRequest.LabelsEntry
-	58, // 34: ctxbudget.v1.ListSessionsResponse.sessions:type_name -> ctxbudget.v1.SessionSummary
-	34, // 35: ctxbudget.v1.Prompt.provider_request:type_name -> ctxbudget.v1.ProviderRequest
-	35, // 36: ctxbudget.v1.Prompt.conversation:type_name -> ctxbudget.v1.Conversation
-	2,  // 37: ctxbudget.v1.ProviderRequest.format:type_name -> ctxbudget.v1.Format
-	36, // 38: ctxbudget.v1.Conversation.messages:type_name -> ctxbudget.v1.Message
-	3,  // 39: ctxbudget.v1.Message.role:type_name -> ctxbudget.v1.Role
-	37, // 40: ctxbudget.v1.Message.blocks:type_name -> ctxbudget.v1.Block
-	38, // 41: ctxbudget.v1.Block.tool_call:type_name -> ctxbudget.v1.ToolCall
-	39, // 42: ctxbudget.v1.Block.tool_result:type_name -> ctxbudget.v1.ToolResult
-	40, // 43: ctxbudget.v1.Block.image:type_name -> ctxbudget.v1.Image
-	41, // 44: ctxbudget.v1.Block.document:type_name -> ctxbudget.v1.Document
-	42, // 45: ctxbudget.v1.Block.audio:type_name -> ctxbudget.v1.Clip
-	42, // 46: ctxbudget.v1.Block.video:type_name -> ctxbudget.v1.Clip
-	37, // 47: ctxbudget.v1.ToolResult.blocks:type_name -> ctxbudget.v1.Block
-	2,  // 48: ctxbudget.v1.ProviderResponse.format:type_name -> ctxbudget.v1.Format
-	5,  // 49: ctxbudget.v1.Measurement.source:type_name -> ctxbudget.v1.Source
-	6,  // 50: ctxbudget.v1.Measurement.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
-	47, // 51: ctxbudget.v1.Measurement.breakdown:type_name -> ctxbudget.v1.Breakdown
-	48, // 52: ctxbudget.v1.Measurement.warnings:type_name -> ctxbudget.v1.Warning
-	7,  // 53: ctxbudget.v1.Budget.window_source:type_name -> ctxbudget.v1.WindowSource
-	8,  // 54: ctxbudget.v1.Budget.over_budget:type_name -> ctxbudget.v1.Partition
-	52, // 55: ctxbudget.v1.CompactionPlan.prunable:type_name -> ctxbudget.v1.PrunableResult
-	51, // 56: ctxbudget.v1.CompactionPlan.drop_media:type_name -> ctxbudget.v1.MediaDrop
-	11, // 57: ctxbudget.v1.Failure.kind:type_name -> ctxbudget.v1.FailureKind
-	9,  // 58: ctxbudget.v1.Decision.action:type_name -> ctxbudget.v1.Action
-	10, // 59: ctxbudget.v1.Decision.cause:type_name -> ctxbudget.v1.Cause
-	46, // 60: ctxbudget.v1.Decision.measurement:type_name -> ctxbudget.v1.Measurement
-	49, // 61: ctxbudget.v1.Decision.budget:type_name -> ctxbudget.v1.Budget
-	62, // 62: ctxbudget.v1.Decision.labels:type_name -> ctxbudget.v1.Decision.LabelsEntry
-	13, // 63: ctxbudget.v1.LearnedLimit.kind:type_name -> ctxbudget.v1.LimitKind
-	14, // 64: ctxbudget.v1.LearnedLimit.scope:type_name -> ctxbudget.v1.Scope
-	12, // 65: ctxbudget.v1.LearnedLimit.basis:type_name -> ctxbudget.v1.LimitBasis
-	14, // 66: ctxbudget.v1.LearnedRatio.scope:type_name -> ctxbudget.v1.Scope
-	9,  // 67: ctxbudget.v1.SessionSummary.action:type_name -> ctxbudget.v1.Action
-	5,  // 68: ctxbudget.v1.SessionSummary.source:type_name -> ctxbudget.v1.Source
-	63, // 69: ctxbudget.v1.SessionSummary.labels:type_name -> ctxbudget.v1.SessionSummary.LabelsEntry
-	15, // 70: ctxbudget.v1.BudgetService.Decide:input_type -> ctxbudget.v1.DecideRequest
-	18, // 71: ctxbudget.v1.BudgetService.Fit:input_type -> ctxbudget.v1.FitRequest
-	21, // 72: ctxbudget.v1.BudgetService.Estimate:input_type -> ctxbudget.v1.EstimateRequest
-	23, // 73: ctxbudget.v1.BudgetService.RecordUsage:input_type -> ctxbudget.v1.RecordUsageRequest
-	25, // 74: ctxbudget.v1.BudgetService.Inspect:input_type -> ctxbudget.v1.InspectRequest
-	27, // 75: ctxbudget.v1.BudgetService.ListSessions:input_type -> ctxbudget.v1.ListSessionsRequest
-	29, // 76: ctxbudget.v1.BudgetService.DeleteSession:input_type -> ctxbudget.v1.DeleteSessionRequest
-	31, // 77: ctxbudget.v1.BudgetService.ResetLearned:input_type -> ctxbudget.v1.ResetLearnedRequest
-	16, // 78: ctxbudget.v1.BudgetService.Decide:output_type -> ctxbudget.v1.DecideResponse
-	19, // 79: ctxbudget.v1.BudgetService.Fit:output_type -> ctxbudget.v1.FitResponse
-	22, // 80: ctxbudget.v1.BudgetService.Estimate:output_type -> ctxbudget.v1.EstimateResponse
-	24, // 81: ctxbudget.v1.BudgetService.RecordUsage:output_type -> ctxbudget.v1.RecordUsageResponse
-	26, // 82: ctxbudget.v1.BudgetService.Inspect:output_type -> ctxbudget.v1.InspectResponse
-	28, // 83: ctxbudget.v1.BudgetService.ListSessions:output_type -> ctxbudget.v1.ListSessionsResponse
-	30, // 84: ctxbudget.v1.BudgetService.DeleteSession:output_type -> ctxbudget.v1.DeleteSessionResponse
-	32, // 85: ctxbudget.v1.BudgetService.ResetLearned:output_type -> ctxbudget.v1.ResetLearnedResponse
-	78, // [78:86] is the sub-list for method output_type
-	70, // [70:78] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	42, // 0: ctxbudget.v1.DecideRequest.prompt:type_name -> ctxbudget.v1.Prompt
+	68, // 1: ctxbudget.v1.DecideRequest.labels:type_name -> ctxbudget.v1.DecideRequest.LabelsEntry
+	11, // 2: ctxbudget.v1.DecideResponse.action:type_name -> ctxbudget.v1.Action
+	12, // 3: ctxbudget.v1.DecideResponse.cause:type_name -> ctxbudget.v1.Cause
+	55, // 4: ctxbudget.v1.DecideResponse.measurement:type_name -> ctxbudget.v1.Measurement
+	58, // 5: ctxbudget.v1.DecideResponse.budget:type_name -> ctxbudget.v1.Budget
+	59, // 6: ctxbudget.v1.DecideResponse.plan:type_name -> ctxbudget.v1.CompactionPlan
+	20, // 7: ctxbudget.v1.DecideResponse.shrink:type_name -> ctxbudget.v1.Shrink
+	19, // 8: ctxbudget.v1.DecideResponse.refusal:type_name -> ctxbudget.v1.BudgetRefusal
+	54, // 9: ctxbudget.v1.BudgetRefusal.error:type_name -> ctxbudget.v1.ProviderError
+	42, // 10: ctxbudget.v1.FitRequest.prompt:type_name -> ctxbudget.v1.Prompt
+	69, // 11: ctxbudget.v1.FitRequest.labels:type_name -> ctxbudget.v1.FitRequest.LabelsEntry
+	53, // 12: ctxbudget.v1.FitRequest.summary_response:type_name -> ctxbudget.v1.ProviderResponse
+	54, // 13: ctxbudget.v1.FitRequest.summary_error:type_name -> ctxbudget.v1.ProviderError
+	22, // 14: ctxbudget.v1.FitRequest.views:type_name -> ctxbudget.v1.View
+	0,  // 15: ctxbudget.v1.FitRequest.naming:type_name -> ctxbudget.v1.Naming
+	23, // 16: ctxbudget.v1.FitRequest.abilities:type_name -> ctxbudget.v1.Abilities
+	25, // 17: ctxbudget.v1.FitRequest.summary_answers:type_name -> ctxbudget.v1.SummaryAnswer
+	1,  // 18: ctxbudget.v1.Abilities.streaming:type_name -> ctxbudget.v1.Streaming
+	53, // 19: ctxbudget.v1.SummaryAnswer.response:type_name -> ctxbudget.v1.ProviderResponse
+	54, // 20: ctxbudget.v1.SummaryAnswer.error:type_name -> ctxbudget.v1.ProviderError
+	2,  // 21: ctxbudget.v1.FitResponse.status:type_name -> ctxbudget.v1.FitStatus
+	28, // 22: ctxbudget.v1.FitResponse.remedies:type_name -> ctxbudget.v1.Remedy
+	18, // 23: ctxbudget.v1.FitResponse.decision:type_name -> ctxbudget.v1.DecideResponse
+	22, // 24: ctxbudget.v1.FitResponse.views:type_name -> ctxbudget.v1.View
+	24, // 25: ctxbudget.v1.FitResponse.summary_calls:type_name -> ctxbudget.v1.SummaryCall
+	27, // 26: ctxbudget.v1.FitResponse.summary_costs:type_name -> ctxbudget.v1.SummaryCost
+	28, // 27: ctxbudget.v1.FitResponse.observed:type_name -> ctxbudget.v1.Remedy
+	52, // 28: ctxbudget.v1.SummaryCost.usage:type_name -> ctxbudget.v1.TokenUsage
+	3,  // 29: ctxbudget.v1.Remedy.kind:type_name -> ctxbudget.v1.RemedyKind
+	12, // 30: ctxbudget.v1.Remedy.cause:type_name -> ctxbudget.v1.Cause
+	42, // 31: ctxbudget.v1.EstimateRequest.prompt:type_name -> ctxbudget.v1.Prompt
+	55, // 32: ctxbudget.v1.EstimateResponse.measurement:type_name -> ctxbudget.v1.Measurement
+	58, // 33: ctxbudget.v1.EstimateResponse.budget:type_name -> ctxbudget.v1.Budget
+	6,  // 34: ctxbudget.v1.RecordUsageRequest.purpose:type_name -> ctxbudget.v1.Purpose
+	52, // 35: ctxbudget.v1.RecordUsageRequest.usage:type_name -> ctxbudget.v1.TokenUsage
+	53, // 36: ctxbudget.v1.RecordUsageRequest.provider_response:type_name -> ctxbudget.v1.ProviderResponse
+	54, // 37: ctxbudget.v1.RecordUsageRequest.provider_error:type_name -> ctxbudget.v1.ProviderError
+	32, // 38: ctxbudget.v1.RecordUsageRequest.unchecked:type_name -> ctxbudget.v1.UncheckedCall
+	70, // 39: ctxbudget.v1.UncheckedCall.labels:type_name -> ctxbudget.v1.UncheckedCall.LabelsEntry
+	8,  // 40: ctxbudget.v1.RecordUsageResponse.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
+	52, // 41: ctxbudget.v1.RecordUsageResponse.usage:type_name -> ctxbudget.v1.TokenUsage
+	62, // 42: ctxbudget.v1.RecordUsageResponse.failure:type_name -> ctxbudget.v1.Failure
+	57, // 43: ctxbudget.v1.RecordUsageResponse.warnings:type_name -> ctxbudget.v1.Warning
+	63, // 44: ctxbudget.v1.InspectResponse.anchors:type_name -> ctxbudget.v1.Anchor
+	64, // 45: ctxbudget.v1.InspectResponse.last_decision:type_name -> ctxbudget.v1.Decision
+	65, // 46: ctxbudget.v1.InspectResponse.learned_limits:type_name -> ctxbudget.v1.LearnedLimit
+	66, // 47: ctxbudget.v1.InspectResponse.learned_ratios:type_name -> ctxbudget.v1.LearnedRatio
+	28, // 48: ctxbudget.v1.InspectResponse.last_remedies:type_name -> ctxbudget.v1.Remedy
+	71, // 49: ctxbudget.v1.ListSessionsRequest.labels:type_name -> ctxbudget.v1.ListSessionsRequest.LabelsEntry
+	67, // 50: ctxbudget.v1.ListSessionsResponse.sessions:type_name -> ctxbudget.v1.SessionSummary
+	43, // 51: ctxbudget.v1.Prompt.provider_request:type_name -> ctxbudget.v1.ProviderRequest
+	44, // 52: ctxbudget.v1.Prompt.conversation:type_name -> ctxbudget.v1.Conversation
+	4,  // 53: ctxbudget.v1.ProviderRequest.format:type_name -> ctxbudget.v1.Format
+	45, // 54: ctxbudget.v1.Conversation.messages:type_name -> ctxbudget.v1.Message
+	5,  // 55: ctxbudget.v1.Message.role:type_name -> ctxbudget.v1.Role
+	46, // 56: ctxbudget.v1.Message.blocks:type_name -> ctxbudget.v1.Block
+	47, // 57: ctxbudget.v1.Block.tool_call:type_name -> ctxbudget.v1.ToolCall
+	48, // 58: ctxbudget.v1.Block.tool_result:type_name -> ctxbudget.v1.ToolResult
+	49, // 59: ctxbudget.v1.Block.image:type_name -> ctxbudget.v1.Image
+	50, // 60: ctxbudget.v1.Block.document:type_name -> ctxbudget.v1.Document
+	51, // 61: ctxbudget.v1.Block.audio:type_name -> ctxbudget.v1.Clip
+	51, // 62: ctxbudget.v1.Block.video:type_name -> ctxbudget.v1.Clip
+	46, // 63: ctxbudget.v1.ToolResult.blocks:type_name -> ctxbudget.v1.Block
+	4,  // 64: ctxbudget.v1.ProviderResponse.format:type_name -> ctxbudget.v1.Format
+	7,  // 65: ctxbudget.v1.Measurement.source:type_name -> ctxbudget.v1.Source
+	8,  // 66: ctxbudget.v1.Measurement.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
+	56, // 67: ctxbudget.v1.Measurement.breakdown:type_name -> ctxbudget.v1.Breakdown
+	57, // 68: ctxbudget.v1.Measurement.warnings:type_name -> ctxbudget.v1.Warning
+	9,  // 69: ctxbudget.v1.Budget.window_source:type_name -> ctxbudget.v1.WindowSource
+	10, // 70: ctxbudget.v1.Budget.over_budget:type_name -> ctxbudget.v1.Partition
+	61, // 71: ctxbudget.v1.CompactionPlan.prunable:type_name -> ctxbudget.v1.PrunableResult
+	60, // 72: ctxbudget.v1.CompactionPlan.drop_media:type_name -> ctxbudget.v1.MediaDrop
+	13, // 73: ctxbudget.v1.Failure.kind:type_name -> ctxbudget.v1.FailureKind
+	11, // 74: ctxbudget.v1.Decision.action:type_name -> ctxbudget.v1.Action
+	12, // 75: ctxbudget.v1.Decision.cause:type_name -> ctxbudget.v1.Cause
+	55, // 76: ctxbudget.v1.Decision.measurement:type_name -> ctxbudget.v1.Measurement
+	58, // 77: ctxbudget.v1.Decision.budget:type_name -> ctxbudget.v1.Budget
+	72, // 78: ctxbudget.v1.Decision.labels:type_name -> ctxbudget.v1.Decision.LabelsEntry
+	15, // 79: ctxbudget.v1.LearnedLimit.kind:type_name -> ctxbudget.v1.LimitKind
+	16, // 80: ctxbudget.v1.LearnedLimit.scope:type_name -> ctxbudget.v1.Scope
+	14, // 81: ctxbudget.v1.LearnedLimit.basis:type_name -> ctxbudget.v1.LimitBasis
+	16, // 82: ctxbudget.v1.LearnedRatio.scope:type_name -> ctxbudget.v1.Scope
+	11, // 83: ctxbudget.v1.SessionSummary.action:type_name -> ctxbudget.v1.Action
+	7,  // 84: ctxbudget.v1.SessionSummary.source:type_name -> ctxbudget.v1.Source
+	73, // 85: ctxbudget.v1.SessionSummary.labels:type_name -> ctxbudget.v1.SessionSummary.LabelsEntry
+	17, // 86: ctxbudget.v1.BudgetService.Decide:input_type -> ctxbudget.v1.DecideRequest
+	21, // 87: ctxbudget.v1.BudgetService.Fit:input_type -> ctxbudget.v1.FitRequest
+	29, // 88: ctxbudget.v1.BudgetService.Estimate:input_type -> ctxbudget.v1.EstimateRequest
+	31, // 89: ctxbudget.v1.BudgetService.RecordUsage:input_type -> ctxbudget.v1.RecordUsageRequest
+	34, // 90: ctxbudget.v1.BudgetService.Inspect:input_type -> ctxbudget.v1.InspectRequest
+	36, // 91: ctxbudget.v1.BudgetService.ListSessions:input_type -> ctxbudget.v1.ListSessionsRequest
+	38, // 92: ctxbudget.v1.BudgetService.DeleteSession:input_type -> ctxbudget.v1.DeleteSessionRequest
+	40, // 93: ctxbudget.v1.BudgetService.ResetLearned:input_type -> ctxbudget.v1.ResetLearnedRequest
+	18, // 94: ctxbudget.v1.BudgetService.Decide:output_type -> ctxbudget.v1.DecideResponse
+	26, // 95: ctxbudget.v1.BudgetService.Fit:output_type -> ctxbudget.v1.FitResponse
+	30, // 96: ctxbudget.v1.BudgetService.Estimate:output_type -> ctxbudget.v1.EstimateResponse
+	33, // 97: ctxbudget.v1.BudgetService.RecordUsage:output_type -> ctxbudget.v1.RecordUsageResponse
+	35, // 98: ctxbudget.v1.BudgetService.Inspect:output_type -> ctxbudget.v1.InspectResponse
+	37, // 99: ctxbudget.v1.BudgetService.ListSessions:output_type -> ctxbudget.v1.ListSessionsResponse
+	39, // 100: ctxbudget.v1.BudgetService.DeleteSession:output_type -> ctxbudget.v1.DeleteSessionResponse
+	41, // 101: ctxbudget.v1.BudgetService.ResetLearned:output_type -> ctxbudget.v1.ResetLearnedResponse
+	94, // [94:102] is the sub-list for method output_type
+	86, // [86:94] is the sub-list for method input_type
+	86, // [86:86] is the sub-list for extension type_name
+	86, // [86:86] is the sub-list for extension extendee
+	0,  // [0:86] is the sub-list for field type_name
 }
 
 func init() { file_ctxbudget_v1_budget_proto_init() }
@@ -5395,22 +6333,26 @@ func file_ctxbudget_v1_budget_proto_init() {
 		return
 	}
 	file_ctxbudget_v1_budget_proto_msgTypes[0].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[3].OneofWrappers = []any{
+	file_ctxbudget_v1_budget_proto_msgTypes[4].OneofWrappers = []any{
 		(*FitRequest_SummaryResponse)(nil),
 		(*FitRequest_SummaryError)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[6].OneofWrappers = []any{}
 	file_ctxbudget_v1_budget_proto_msgTypes[8].OneofWrappers = []any{
+		(*SummaryAnswer_Response)(nil),
+		(*SummaryAnswer_Error)(nil),
+	}
+	file_ctxbudget_v1_budget_proto_msgTypes[12].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[14].OneofWrappers = []any{
 		(*RecordUsageRequest_Usage)(nil),
 		(*RecordUsageRequest_ProviderResponse)(nil),
 		(*RecordUsageRequest_ProviderError)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[18].OneofWrappers = []any{
+	file_ctxbudget_v1_budget_proto_msgTypes[25].OneofWrappers = []any{
 		(*Prompt_ProviderRequest)(nil),
 		(*Prompt_Conversation)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[21].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[22].OneofWrappers = []any{
+	file_ctxbudget_v1_budget_proto_msgTypes[28].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[29].OneofWrappers = []any{
 		(*Block_Text)(nil),
 		(*Block_Reasoning)(nil),
 		(*Block_ToolCall)(nil),
@@ -5420,16 +6362,16 @@ func file_ctxbudget_v1_budget_proto_init() {
 		(*Block_Audio)(nil),
 		(*Block_Video)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[34].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[38].OneofWrappers = []any{}
 	file_ctxbudget_v1_budget_proto_msgTypes[41].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[45].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[48].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ctxbudget_v1_budget_proto_rawDesc), len(file_ctxbudget_v1_budget_proto_rawDesc)),
-			NumEnums:      15,
-			NumMessages:   49,
+			NumEnums:      17,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

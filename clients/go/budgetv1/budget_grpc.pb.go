@@ -35,7 +35,8 @@ const (
 //
 // Tells an agent harness whether its next request fits the model's context window.
 //
-// The loop is Decide, Fit if the answer is not CONTINUE, the provider call, and RecordUsage.
+// The loop is Fit, the provider call, and RecordUsage. A harness that compacts by itself asks Decide
+// in place of Fit, and so may one whose request only extends its last; see `will_fit`.
 // Token counts saturate at 2^32 - 1.
 // Where the server has API keys, send "authorization: Bearer KEY"; the key names the tenant.
 //
@@ -52,8 +53,9 @@ type BudgetServiceClient interface {
 	// Prices the request that is about to be sent and says what to do with it.
 	// It keeps answering while the store is away; see Measurement.degraded.
 	Decide(ctx context.Context, in *DecideRequest, opts ...grpc.CallOption) (*DecideResponse, error)
-	// Rewrites a request so that it fits. Where that takes a summary, the answer holds a request for
-	// the caller's own provider, and the caller calls again with the result. The rounds are bounded.
+	// Takes the harness's whole history, and gives the request to send: the same bytes if the provider
+	// would take them. Where it needs a summary, the answer holds a request for the caller's own
+	// provider, and the caller calls again with the result. The rounds are bounded.
 	Fit(ctx context.Context, in *FitRequest, opts ...grpc.CallOption) (*FitResponse, error)
 	// Prices a request as Decide does, without a verdict. It changes nothing.
 	Estimate(ctx context.Context, in *EstimateRequest, opts ...grpc.CallOption) (*EstimateResponse, error)
@@ -64,7 +66,7 @@ type BudgetServiceClient interface {
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
 	// Lists the live sessions under most pressure.
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
-	// Forgets a session. Deleting an unknown one succeeds.
+	// Forgets a session and its views. Deleting an unknown one succeeds.
 	DeleteSession(ctx context.Context, in *DeleteSessionRequest, opts ...grpc.CallOption) (*DeleteSessionResponse, error)
 	// Forgets the limits and the shared calibration that the tenant has learned for a model.
 	ResetLearned(ctx context.Context, in *ResetLearnedRequest, opts ...grpc.CallOption) (*ResetLearnedResponse, error)
@@ -164,7 +166,8 @@ func (c *budgetServiceClient) ResetLearned(ctx context.Context, in *ResetLearned
 //
 // Tells an agent harness whether its next request fits the model's context window.
 //
-// The loop is Decide, Fit if the answer is not CONTINUE, the provider call, and RecordUsage.
+// The loop is Fit, the provider call, and RecordUsage. A harness that compacts by itself asks Decide
+// in place of Fit, and so may one whose request only extends its last; see `will_fit`.
 // Token counts saturate at 2^32 - 1.
 // Where the server has API keys, send "authorization: Bearer KEY"; the key names the tenant.
 //
@@ -181,8 +184,9 @@ type BudgetServiceServer interface {
 	// Prices the request that is about to be sent and says what to do with it.
 	// It keeps answering while the store is away; see Measurement.degraded.
 	Decide(context.Context, *DecideRequest) (*DecideResponse, error)
-	// Rewrites a request so that it fits. Where that takes a summary, the answer holds a request for
-	// the caller's own provider, and the caller calls again with the result. The rounds are bounded.
+	// Takes the harness's whole history, and gives the request to send: the same bytes if the provider
+	// would take them. Where it needs a summary, the answer holds a request for the caller's own
+	// provider, and the caller calls again with the result. The rounds are bounded.
 	Fit(context.Context, *FitRequest) (*FitResponse, error)
 	// Prices a request as Decide does, without a verdict. It changes nothing.
 	Estimate(context.Context, *EstimateRequest) (*EstimateResponse, error)
@@ -193,7 +197,7 @@ type BudgetServiceServer interface {
 	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
 	// Lists the live sessions under most pressure.
 	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
-	// Forgets a session. Deleting an unknown one succeeds.
+	// Forgets a session and its views. Deleting an unknown one succeeds.
 	DeleteSession(context.Context, *DeleteSessionRequest) (*DeleteSessionResponse, error)
 	// Forgets the limits and the shared calibration that the tenant has learned for a model.
 	ResetLearned(context.Context, *ResetLearnedRequest) (*ResetLearnedResponse, error)

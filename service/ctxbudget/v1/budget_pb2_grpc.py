@@ -28,7 +28,8 @@ if _version_not_supported:
 class BudgetServiceStub(object):
     """Tells an agent harness whether its next request fits the model's context window.
 
-    The loop is Decide, Fit if the answer is not CONTINUE, the provider call, and RecordUsage.
+    The loop is Fit, the provider call, and RecordUsage. A harness that compacts by itself asks Decide
+    in place of Fit, and so may one whose request only extends its last; see `will_fit`.
     Token counts saturate at 2^32 - 1.
     Where the server has API keys, send "authorization: Bearer KEY"; the key names the tenant.
 
@@ -93,7 +94,8 @@ class BudgetServiceStub(object):
 class BudgetServiceServicer(object):
     """Tells an agent harness whether its next request fits the model's context window.
 
-    The loop is Decide, Fit if the answer is not CONTINUE, the provider call, and RecordUsage.
+    The loop is Fit, the provider call, and RecordUsage. A harness that compacts by itself asks Decide
+    in place of Fit, and so may one whose request only extends its last; see `will_fit`.
     Token counts saturate at 2^32 - 1.
     Where the server has API keys, send "authorization: Bearer KEY"; the key names the tenant.
 
@@ -116,8 +118,9 @@ class BudgetServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Fit(self, request, context):
-        """Rewrites a request so that it fits. Where that takes a summary, the answer holds a request for
-        the caller's own provider, and the caller calls again with the result. The rounds are bounded.
+        """Takes the harness's whole history, and gives the request to send: the same bytes if the provider
+        would take them. Where it needs a summary, the answer holds a request for the caller's own
+        provider, and the caller calls again with the result. The rounds are bounded.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -153,7 +156,7 @@ class BudgetServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSession(self, request, context):
-        """Forgets a session. Deleting an unknown one succeeds.
+        """Forgets a session and its views. Deleting an unknown one succeeds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -220,7 +223,8 @@ def add_BudgetServiceServicer_to_server(servicer, server):
 class BudgetService(object):
     """Tells an agent harness whether its next request fits the model's context window.
 
-    The loop is Decide, Fit if the answer is not CONTINUE, the provider call, and RecordUsage.
+    The loop is Fit, the provider call, and RecordUsage. A harness that compacts by itself asks Decide
+    in place of Fit, and so may one whose request only extends its last; see `will_fit`.
     Token counts saturate at 2^32 - 1.
     Where the server has API keys, send "authorization: Bearer KEY"; the key names the tenant.
 

@@ -19,6 +19,7 @@ class Action(IntEnum):
     REDUCE_OUTPUT = 2
     COMPACT = 3
     CANNOT_FIT = 4
+    OVER_BUDGET = 5
 
 
 class Cause(IntEnum):
@@ -36,6 +37,7 @@ class Cause(IntEnum):
     TOO_MANY_IMAGES = 12
     PART_TOO_LARGE = 13
     THINKING_REFUSED = 14
+    BUDGET_SPENT = 15
 
 
 class VerdictInput(Struct, frozen=True, kw_only=True):

@@ -19,6 +19,56 @@ else:
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
+class _Naming:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _NamingEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Naming.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    NAMING_UNSPECIFIED: _Naming.ValueType  # 0
+    """The harness chose it, so it proves that two histories are one conversation."""
+    NAMING_MADE_UP: _Naming.ValueType  # 1
+    """The caller made it up for an earlier request. It proves nothing."""
+    NAMING_PROPOSED: _Naming.ValueType  # 2
+    """The caller has just made it up, and takes the conversation's earlier one if Fit finds that."""
+
+class Naming(_Naming, metaclass=_NamingEnumTypeWrapper):
+    """Where `session_id` came from."""
+
+NAMING_UNSPECIFIED: Naming.ValueType  # 0
+"""The harness chose it, so it proves that two histories are one conversation."""
+NAMING_MADE_UP: Naming.ValueType  # 1
+"""The caller made it up for an earlier request. It proves nothing."""
+NAMING_PROPOSED: Naming.ValueType  # 2
+"""The caller has just made it up, and takes the conversation's earlier one if Fit finds that."""
+global___Naming = Naming
+
+class _Streaming:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _StreamingEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Streaming.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    STREAMING_UNSPECIFIED: _Streaming.ValueType  # 0
+    """Never."""
+    STREAMING_IF_REFUSED: _Streaming.ValueType  # 1
+    """Once the host has refused one that was not."""
+    STREAMING_AS_THE_AGENT: _Streaming.ValueType  # 2
+    STREAMING_BY_URL: _Streaming.ValueType  # 3
+    """Its URL asks for a stream, as Gemini's can, so the body does not show it."""
+
+class Streaming(_Streaming, metaclass=_StreamingEnumTypeWrapper):
+    """Whether a summary call may be streamed, where the agent's own request is."""
+
+STREAMING_UNSPECIFIED: Streaming.ValueType  # 0
+"""Never."""
+STREAMING_IF_REFUSED: Streaming.ValueType  # 1
+"""Once the host has refused one that was not."""
+STREAMING_AS_THE_AGENT: Streaming.ValueType  # 2
+STREAMING_BY_URL: Streaming.ValueType  # 3
+"""Its URL asks for a stream, as Gemini's can, so the body does not show it."""
+global___Streaming = Streaming
+
 class _FitStatus:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -29,13 +79,19 @@ class _FitStatusEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     FIT_STATUS_FITS: _FitStatus.ValueType  # 1
     """Send `body`."""
     FIT_STATUS_SUMMARY_NEEDED: _FitStatus.ValueType  # 2
-    """Send `summary_request` to the provider, and call Fit again with the result."""
+    """Send the summary calls to the provider, and call Fit again with the results."""
     FIT_STATUS_SUMMARY_UNAVAILABLE: _FitStatus.ValueType  # 3
     """The request cannot go without a summary, and the summary call met an outage, a rate limit or a
     bad key. No history was given up for that: handle that call's error as any other.
     """
     FIT_STATUS_CANNOT_FIT: _FitStatus.ValueType  # 4
     """No remedy is enough; `decision.cause` says why. `body` is the request as it was sent."""
+    FIT_STATUS_WAIT: _FitStatus.ValueType  # 5
+    """The summary that the request needs is under way. Call again after `wait_ms`, with no continuation."""
+    FIT_STATUS_OVER_BUDGET: _FitStatus.ValueType  # 6
+    """Send nothing; `decision.refusal` says which budget has no room."""
+    FIT_STATUS_PREPARED: _FitStatus.ValueType  # 7
+    """A summary that was being prepared is finished or given up. Keep `views`, and send nothing."""
 
 class FitStatus(_FitStatus, metaclass=_FitStatusEnumTypeWrapper): ...
 
@@ -43,13 +99,19 @@ FIT_STATUS_UNSPECIFIED: FitStatus.ValueType  # 0
 FIT_STATUS_FITS: FitStatus.ValueType  # 1
 """Send `body`."""
 FIT_STATUS_SUMMARY_NEEDED: FitStatus.ValueType  # 2
-"""Send `summary_request` to the provider, and call Fit again with the result."""
+"""Send the summary calls to the provider, and call Fit again with the results."""
 FIT_STATUS_SUMMARY_UNAVAILABLE: FitStatus.ValueType  # 3
 """The request cannot go without a summary, and the summary call met an outage, a rate limit or a
 bad key. No history was given up for that: handle that call's error as any other.
 """
 FIT_STATUS_CANNOT_FIT: FitStatus.ValueType  # 4
 """No remedy is enough; `decision.cause` says why. `body` is the request as it was sent."""
+FIT_STATUS_WAIT: FitStatus.ValueType  # 5
+"""The summary that the request needs is under way. Call again after `wait_ms`, with no continuation."""
+FIT_STATUS_OVER_BUDGET: FitStatus.ValueType  # 6
+"""Send nothing; `decision.refusal` says which budget has no room."""
+FIT_STATUS_PREPARED: FitStatus.ValueType  # 7
+"""A summary that was being prepared is finished or given up. Keep `views`, and send nothing."""
 global___FitStatus = FitStatus
 
 class _RemedyKind:
@@ -73,6 +135,8 @@ class _RemedyKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     """The oldest turns were replaced with a note."""
     REMEDY_KIND_THINKING_STRIPPED: _RemedyKind.ValueType  # 7
     """Signed thinking was removed, as the model refuses it behind a changed prefix."""
+    REMEDY_KIND_RECALLED: _RemedyKind.ValueType  # 8
+    """Passages of the history that was cut were put into the request."""
 
 class RemedyKind(_RemedyKind, metaclass=_RemedyKindEnumTypeWrapper): ...
 
@@ -91,6 +155,8 @@ REMEDY_KIND_TURNS_DROPPED: RemedyKind.ValueType  # 6
 """The oldest turns were replaced with a note."""
 REMEDY_KIND_THINKING_STRIPPED: RemedyKind.ValueType  # 7
 """Signed thinking was removed, as the model refuses it behind a changed prefix."""
+REMEDY_KIND_RECALLED: RemedyKind.ValueType  # 8
+"""Passages of the history that was cut were put into the request."""
 global___RemedyKind = RemedyKind
 
 class _Format:
@@ -315,6 +381,8 @@ class _ActionEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     """Summarise the messages before `plan.keep_from`, add one to the generation and decide again."""
     ACTION_CANNOT_FIT: _Action.ValueType  # 4
     """No compaction helps; `shrink` or `plan` says what does."""
+    ACTION_OVER_BUDGET: _Action.ValueType  # 5
+    """Do not send it; `refusal` says why. Only a tenant with budgets is ever told this."""
 
 class Action(_Action, metaclass=_ActionEnumTypeWrapper): ...
 
@@ -327,6 +395,8 @@ ACTION_COMPACT: Action.ValueType  # 3
 """Summarise the messages before `plan.keep_from`, add one to the generation and decide again."""
 ACTION_CANNOT_FIT: Action.ValueType  # 4
 """No compaction helps; `shrink` or `plan` says what does."""
+ACTION_OVER_BUDGET: Action.ValueType  # 5
+"""Do not send it; `refusal` says why. Only a tenant with budgets is ever told this."""
 global___Action = Action
 
 class _Cause:
@@ -364,6 +434,8 @@ class _CauseEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     """COMPACT or CANNOT_FIT: the provider called one message or image too large."""
     CAUSE_THINKING_REFUSED: _Cause.ValueType  # 14
     """CANNOT_FIT: the provider refused replayed thinking. Strip it and decide again; no history need go."""
+    CAUSE_BUDGET_SPENT: _Cause.ValueType  # 15
+    """OVER_BUDGET: a budget has no room for the call."""
 
 class Cause(_Cause, metaclass=_CauseEnumTypeWrapper): ...
 
@@ -396,6 +468,8 @@ CAUSE_PART_TOO_LARGE: Cause.ValueType  # 13
 """COMPACT or CANNOT_FIT: the provider called one message or image too large."""
 CAUSE_THINKING_REFUSED: Cause.ValueType  # 14
 """CANNOT_FIT: the provider refused replayed thinking. Strip it and decide again; no history need go."""
+CAUSE_BUDGET_SPENT: Cause.ValueType  # 15
+"""OVER_BUDGET: a budget has no room for the call."""
 global___Cause = Cause
 
 class _FailureKind:
@@ -541,6 +615,8 @@ class DecideRequest(google.protobuf.message.Message):
     LABELS_FIELD_NUMBER: builtins.int
     HOST_FIELD_NUMBER: builtins.int
     COMPACT_AT_TOKENS_FIELD_NUMBER: builtins.int
+    WILL_FIT_FIELD_NUMBER: builtins.int
+    OBSERVE_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     """One line of history. A sub-agent uses an id of its own. At most 256 bytes."""
     model: builtins.str
@@ -556,11 +632,18 @@ class DecideRequest(google.protobuf.message.Message):
     tool_reserve_tokens: builtins.int
     """The largest tool result that the next step may add."""
     host: builtins.str
-    """Who serves the model, such as "api.groq.com" or "localhost:8080". Limits are kept by host.
+    """Who serves the model, such as "api.groq.com", or "localhost:8080/team-a" where a path tells
+    deployments apart. Limits are kept by host.
     Defaults to the route in the model's spelling, as in "groq/llama-3.3-70b". At most 256 bytes.
     """
     compact_at_tokens: builtins.int
     """Compact at this many tokens, where that is below the line that the policy would draw."""
+    will_fit: builtins.bool
+    """The caller leaves every cut to Fit. The action is then CONTINUE for any request that the provider
+    would take, there is no plan, and `fit_needed` is all that the caller need look at.
+    """
+    observe: builtins.bool
+    """Record what would be done, and have nothing done. A policy's `observe` does the same."""
     @property
     def prompt(self) -> global___Prompt: ...
     @property
@@ -583,9 +666,11 @@ class DecideRequest(google.protobuf.message.Message):
         labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         host: builtins.str = ...,
         compact_at_tokens: builtins.int | None = ...,
+        will_fit: builtins.bool = ...,
+        observe: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "max_output_tokens", b"max_output_tokens", "prompt", b"prompt", "tool_reserve_tokens", b"tool_reserve_tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "generation", b"generation", "host", b"host", "labels", b"labels", "max_output_tokens", b"max_output_tokens", "model", b"model", "policy", b"policy", "prompt", b"prompt", "session_id", b"session_id", "tool_reserve_tokens", b"tool_reserve_tokens"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "generation", b"generation", "host", b"host", "labels", b"labels", "max_output_tokens", b"max_output_tokens", "model", b"model", "observe", b"observe", "policy", b"policy", "prompt", b"prompt", "session_id", b"session_id", "tool_reserve_tokens", b"tool_reserve_tokens", "will_fit", b"will_fit"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_compact_at_tokens", b"_compact_at_tokens"]) -> typing.Literal["compact_at_tokens"] | None: ...
     @typing.overload
@@ -610,6 +695,9 @@ class DecideResponse(google.protobuf.message.Message):
     EXPLANATION_FIELD_NUMBER: builtins.int
     TICKET_FIELD_NUMBER: builtins.int
     SHRINK_FIELD_NUMBER: builtins.int
+    FIT_NEEDED_FIELD_NUMBER: builtins.int
+    OBSERVING_FIELD_NUMBER: builtins.int
+    REFUSAL_FIELD_NUMBER: builtins.int
     action: global___Action.ValueType
     cause: global___Cause.ValueType
     max_output_tokens: builtins.int
@@ -618,6 +706,12 @@ class DecideResponse(google.protobuf.message.Message):
     """One or two sentences with the arithmetic, for people. Branch on `action` and `cause`."""
     ticket: builtins.bytes
     """Opaque. Hand it to RecordUsage, and to the next prompt's `after_ticket`."""
+    fit_needed: builtins.bool
+    """With `will_fit`: call Fit before sending. It may be set beside CONTINUE, as when a summary is to
+    be prepared or a recall to be answered.
+    """
+    observing: builtins.bool
+    """The request or its policy says `observe`: send the harness's own bytes, once, and only report."""
     @property
     def measurement(self) -> global___Measurement: ...
     @property
@@ -634,6 +728,10 @@ class DecideResponse(google.protobuf.message.Message):
         request then fits. Like a plan, it needs the whole history in one prompt.
         """
 
+    @property
+    def refusal(self) -> global___BudgetRefusal:
+        """Set with ACTION_OVER_BUDGET."""
+
     def __init__(
         self,
         *,
@@ -646,11 +744,43 @@ class DecideResponse(google.protobuf.message.Message):
         explanation: builtins.str = ...,
         ticket: builtins.bytes = ...,
         shrink: collections.abc.Iterable[global___Shrink] | None = ...,
+        fit_needed: builtins.bool = ...,
+        observing: builtins.bool = ...,
+        refusal: global___BudgetRefusal | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["budget", b"budget", "measurement", b"measurement", "plan", b"plan"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "budget", b"budget", "cause", b"cause", "explanation", b"explanation", "max_output_tokens", b"max_output_tokens", "measurement", b"measurement", "plan", b"plan", "shrink", b"shrink", "ticket", b"ticket"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["budget", b"budget", "measurement", b"measurement", "plan", b"plan", "refusal", b"refusal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "budget", b"budget", "cause", b"cause", "explanation", b"explanation", "fit_needed", b"fit_needed", "max_output_tokens", b"max_output_tokens", "measurement", b"measurement", "observing", b"observing", "plan", b"plan", "refusal", b"refusal", "shrink", b"shrink", "ticket", b"ticket"]) -> None: ...
 
 global___DecideResponse = DecideResponse
+
+@typing.final
+class BudgetRefusal(google.protobuf.message.Message):
+    """A budget of the tenant's config has no room for this call."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BUDGET_FIELD_NUMBER: builtins.int
+    RESETS_AT_UNIX_MS_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    budget: builtins.str
+    """Such as "50,000,000 tokens a day for the tenant"."""
+    resets_at_unix_ms: builtins.int
+    """0 for a budget that never resets."""
+    @property
+    def error(self) -> global___ProviderError:
+        """A 402 in the error shape of the prompt's format, to give the harness in the provider's place."""
+
+    def __init__(
+        self,
+        *,
+        budget: builtins.str = ...,
+        resets_at_unix_ms: builtins.int = ...,
+        error: global___ProviderError | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["error", b"error"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["budget", b"budget", "error", b"error", "resets_at_unix_ms", b"resets_at_unix_ms"]) -> None: ...
+
+global___BudgetRefusal = BudgetRefusal
 
 @typing.final
 class Shrink(google.protobuf.message.Message):
@@ -676,7 +806,9 @@ global___Shrink = Shrink
 
 @typing.final
 class FitRequest(google.protobuf.message.Message):
-    """Fields 1 to 11 are those of DecideRequest. Every round of one fitting repeats them unchanged."""
+    """Fields 1 to 11 are those of DecideRequest. Every round of one fitting repeats the request, and
+    changes only `continuation` and the answers to summary calls.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -711,6 +843,14 @@ class FitRequest(google.protobuf.message.Message):
     SUMMARY_RESPONSE_FIELD_NUMBER: builtins.int
     SUMMARY_ERROR_FIELD_NUMBER: builtins.int
     NO_SUMMARIES_FIELD_NUMBER: builtins.int
+    VIEWS_FIELD_NUMBER: builtins.int
+    NAMING_FIELD_NUMBER: builtins.int
+    ABILITIES_FIELD_NUMBER: builtins.int
+    SUMMARY_ANSWERS_FIELD_NUMBER: builtins.int
+    SUMMARY_MODEL_FIELD_NUMBER: builtins.int
+    SHORTEN_USER_MESSAGES_FIELD_NUMBER: builtins.int
+    OBSERVE_FIELD_NUMBER: builtins.int
+    WITHHELD_BYTES_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     model: builtins.str
     generation: builtins.int
@@ -724,9 +864,20 @@ class FitRequest(google.protobuf.message.Message):
     """From the answer that asked for a summary. Empty in the first round."""
     no_summaries: builtins.bool
     """For a caller that cannot ask for summaries: history is blanked and dropped in their place."""
+    naming: global___Naming.ValueType
+    summary_model: builtins.str
+    """The model that writes summaries, on the same host. Defaults to the policy's, or the agent's own."""
+    shorten_user_messages: builtins.bool
+    """For an agent whose tool output comes as user messages: the latest may be shortened like a result."""
+    observe: builtins.bool
+    """As in DecideRequest. `body` is then the request as it was sent, and no summary is asked for."""
+    withheld_bytes: builtins.int
+    """For a history past the request limit: how many bytes of later messages this prompt leaves out."""
     @property
     def prompt(self) -> global___Prompt:
-        """A whole `provider_request`, with no `after_ticket`."""
+        """A whole `provider_request`, with no `after_ticket`. Its messages are the harness's whole history,
+        or those of an earlier `body` and what has followed them.
+        """
 
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
@@ -736,6 +887,18 @@ class FitRequest(google.protobuf.message.Message):
 
     @property
     def summary_error(self) -> global___ProviderError: ...
+    @property
+    def views(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___View]:
+        """Those that earlier answers gave, at most 24. One that is not this history's is ignored."""
+
+    @property
+    def abilities(self) -> global___Abilities:
+        """Set it to be given `summary_calls` in place of `summary_request`."""
+
+    @property
+    def summary_answers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SummaryAnswer]:
+        """With `continuation`: one for each of `summary_calls`, in their order."""
+
     def __init__(
         self,
         *,
@@ -754,9 +917,17 @@ class FitRequest(google.protobuf.message.Message):
         summary_response: global___ProviderResponse | None = ...,
         summary_error: global___ProviderError | None = ...,
         no_summaries: builtins.bool = ...,
+        views: collections.abc.Iterable[global___View] | None = ...,
+        naming: global___Naming.ValueType = ...,
+        abilities: global___Abilities | None = ...,
+        summary_answers: collections.abc.Iterable[global___SummaryAnswer] | None = ...,
+        summary_model: builtins.str = ...,
+        shorten_user_messages: builtins.bool = ...,
+        observe: builtins.bool = ...,
+        withheld_bytes: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "max_output_tokens", b"max_output_tokens", "prompt", b"prompt", "summary", b"summary", "summary_error", b"summary_error", "summary_response", b"summary_response", "tool_reserve_tokens", b"tool_reserve_tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "continuation", b"continuation", "generation", b"generation", "host", b"host", "labels", b"labels", "max_output_tokens", b"max_output_tokens", "model", b"model", "no_summaries", b"no_summaries", "policy", b"policy", "prompt", b"prompt", "session_id", b"session_id", "summary", b"summary", "summary_error", b"summary_error", "summary_response", b"summary_response", "tool_reserve_tokens", b"tool_reserve_tokens"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "abilities", b"abilities", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "max_output_tokens", b"max_output_tokens", "prompt", b"prompt", "summary", b"summary", "summary_error", b"summary_error", "summary_response", b"summary_response", "tool_reserve_tokens", b"tool_reserve_tokens"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "abilities", b"abilities", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "continuation", b"continuation", "generation", b"generation", "host", b"host", "labels", b"labels", "max_output_tokens", b"max_output_tokens", "model", b"model", "naming", b"naming", "no_summaries", b"no_summaries", "observe", b"observe", "policy", b"policy", "prompt", b"prompt", "session_id", b"session_id", "shorten_user_messages", b"shorten_user_messages", "summary", b"summary", "summary_answers", b"summary_answers", "summary_error", b"summary_error", "summary_model", b"summary_model", "summary_response", b"summary_response", "tool_reserve_tokens", b"tool_reserve_tokens", "views", b"views", "withheld_bytes", b"withheld_bytes"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_compact_at_tokens", b"_compact_at_tokens"]) -> typing.Literal["compact_at_tokens"] | None: ...
     @typing.overload
@@ -771,6 +942,112 @@ class FitRequest(google.protobuf.message.Message):
 global___FitRequest = FitRequest
 
 @typing.final
+class View(google.protobuf.message.Message):
+    """What the service remembers of a conversation's fitting. Only its history opens it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SEALED_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """A view replaces the one of the same name that the caller holds."""
+    sealed: builtins.bytes
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        sealed: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "sealed", b"sealed"]) -> None: ...
+
+global___View = View
+
+@typing.final
+class Abilities(google.protobuf.message.Message):
+    """What a caller can do about summaries, beyond one plain call at a time."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CALLER_ID_FIELD_NUMBER: builtins.int
+    PARALLEL_FIELD_NUMBER: builtins.int
+    BACKGROUND_FIELD_NUMBER: builtins.int
+    SUMMARY_UNDER_WAY_FIELD_NUMBER: builtins.int
+    STREAMING_FIELD_NUMBER: builtins.int
+    caller_id: builtins.str
+    """Random, and the same in every round of one fitting. A caller that names itself can be told to
+    WAIT for a summary that another is buying. At most 64 bytes.
+    """
+    parallel: builtins.bool
+    """It takes several `summary_calls`, and sends them side by side."""
+    background: builtins.bool
+    """It runs `summary_calls` that come with FITS in the background."""
+    summary_under_way: builtins.bool
+    """It is running such calls for this conversation now."""
+    streaming: global___Streaming.ValueType
+    def __init__(
+        self,
+        *,
+        caller_id: builtins.str = ...,
+        parallel: builtins.bool = ...,
+        background: builtins.bool = ...,
+        summary_under_way: builtins.bool = ...,
+        streaming: global___Streaming.ValueType = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["background", b"background", "caller_id", b"caller_id", "parallel", b"parallel", "streaming", b"streaming", "summary_under_way", b"summary_under_way"]) -> None: ...
+
+global___Abilities = Abilities
+
+@typing.final
+class SummaryCall(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BODY_FIELD_NUMBER: builtins.int
+    STREAMED_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    body: builtins.bytes
+    """A request in the prompt's format."""
+    streamed: builtins.bool
+    """Whether the answer is to be streamed, for APIs in which the URL says so."""
+    model: builtins.str
+    """Set where it is not the agent's, for APIs in which the URL names the model."""
+    def __init__(
+        self,
+        *,
+        body: builtins.bytes = ...,
+        streamed: builtins.bool = ...,
+        model: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["body", b"body", "model", b"model", "streamed", b"streamed"]) -> None: ...
+
+global___SummaryCall = SummaryCall
+
+@typing.final
+class SummaryAnswer(google.protobuf.message.Message):
+    """With no outcome, the caller gave the call up, as when it closed."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    RESPONSE_FIELD_NUMBER: builtins.int
+    ERROR_FIELD_NUMBER: builtins.int
+    @property
+    def response(self) -> global___ProviderResponse:
+        """The whole response or event stream, with its text."""
+
+    @property
+    def error(self) -> global___ProviderError: ...
+    def __init__(
+        self,
+        *,
+        response: global___ProviderResponse | None = ...,
+        error: global___ProviderError | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["error", b"error", "outcome", b"outcome", "response", b"response"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["error", b"error", "outcome", b"outcome", "response", b"response"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["response", "error"] | None: ...
+
+global___SummaryAnswer = SummaryAnswer
+
+@typing.final
 class FitResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -782,23 +1059,37 @@ class FitResponse(google.protobuf.message.Message):
     SUMMARY_REQUEST_FIELD_NUMBER: builtins.int
     CONTINUATION_FIELD_NUMBER: builtins.int
     ORIGINS_FIELD_NUMBER: builtins.int
+    VIEWS_FIELD_NUMBER: builtins.int
+    SESSION_ID_FIELD_NUMBER: builtins.int
+    SUMMARY_CALLS_FIELD_NUMBER: builtins.int
+    WAIT_MS_FIELD_NUMBER: builtins.int
+    SUMMARY_COSTS_FIELD_NUMBER: builtins.int
+    OBSERVED_FIELD_NUMBER: builtins.int
     status: global___FitStatus.ValueType
     body: builtins.bytes
-    """The request to send. Empty with SUMMARY_NEEDED and SUMMARY_UNAVAILABLE."""
+    """The request to send. Set with FITS and CANNOT_FIT, but to a caller with `abilities` only where it
+    is not the one that was sent.
+    """
     generation: builtins.int
     """The generation of `body`. Use it from now on."""
     summary_request: builtins.bytes
-    """With SUMMARY_NEEDED: a request in the prompt's format, for the same model and not streamed."""
+    """With SUMMARY_NEEDED, to a caller with no `abilities`: a request in the prompt's format that is not
+    streamed.
+    """
     continuation: builtins.bytes
-    """With SUMMARY_NEEDED. Opaque, and as confidential as the prompt: it holds the summary so far."""
+    """With summary calls. Opaque, and sealed as a view is."""
+    session_id: builtins.str
+    """Use it from now on. It differs from the request's only after NAMING_PROPOSED."""
+    wait_ms: builtins.int
+    """With WAIT."""
     @property
     def remedies(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Remedy]:
-        """What was done, in order. Empty if `body` is the one that was sent."""
+        """How `body` differs from the request, in order. Empty if it does not."""
 
     @property
     def decision(self) -> global___DecideResponse:
-        """What Decide answers for `body`; report the call's usage with its ticket. Without a `body`, the
-        answer for the request as it was sent.
+        """What Decide answers for `body`, with `will_fit`; report the call's usage with its ticket. Without
+        FITS, the answer for the request as it stands.
         """
 
     @property
@@ -806,6 +1097,22 @@ class FitResponse(google.protobuf.message.Message):
         """For each message of `body`, the index of the message as sent that it repeats byte for byte, or
         -1 if it is new or was rewritten.
         """
+
+    @property
+    def views(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___View]:
+        """Keep the last 8, and hand them back. With them the store is not needed to reuse a summary."""
+
+    @property
+    def summary_calls(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SummaryCall]:
+        """With SUMMARY_NEEDED they are needed now. With FITS they prepare a summary, in the background."""
+
+    @property
+    def summary_costs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SummaryCost]:
+        """The summary calls that this round was told of."""
+
+    @property
+    def observed(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Remedy]:
+        """While observing: the remedies that would have been applied."""
 
     def __init__(
         self,
@@ -818,11 +1125,51 @@ class FitResponse(google.protobuf.message.Message):
         summary_request: builtins.bytes = ...,
         continuation: builtins.bytes = ...,
         origins: collections.abc.Iterable[builtins.int] | None = ...,
+        views: collections.abc.Iterable[global___View] | None = ...,
+        session_id: builtins.str = ...,
+        summary_calls: collections.abc.Iterable[global___SummaryCall] | None = ...,
+        wait_ms: builtins.int = ...,
+        summary_costs: collections.abc.Iterable[global___SummaryCost] | None = ...,
+        observed: collections.abc.Iterable[global___Remedy] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["decision", b"decision"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["body", b"body", "continuation", b"continuation", "decision", b"decision", "generation", b"generation", "origins", b"origins", "remedies", b"remedies", "status", b"status", "summary_request", b"summary_request"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["body", b"body", "continuation", b"continuation", "decision", b"decision", "generation", b"generation", "observed", b"observed", "origins", b"origins", "remedies", b"remedies", "session_id", b"session_id", "status", b"status", "summary_calls", b"summary_calls", "summary_costs", b"summary_costs", "summary_request", b"summary_request", "views", b"views", "wait_ms", b"wait_ms"]) -> None: ...
 
 global___FitResponse = FitResponse
+
+@typing.final
+class SummaryCost(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    USAGE_FIELD_NUMBER: builtins.int
+    PREPARED_FIELD_NUMBER: builtins.int
+    FAILURE_FIELD_NUMBER: builtins.int
+    EXPLANATION_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    prepared: builtins.bool
+    """It was made in the background, before it was needed."""
+    failure: builtins.str
+    """Why it gave no summary, such as "refused" or "rate_limit". Empty if it gave one."""
+    explanation: builtins.str
+    """One sentence, for people. It never quotes the prompt."""
+    @property
+    def usage(self) -> global___TokenUsage:
+        """Our estimate of the input, where the provider answered and reported none."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        usage: global___TokenUsage | None = ...,
+        prepared: builtins.bool = ...,
+        failure: builtins.str = ...,
+        explanation: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["explanation", b"explanation", "failure", b"failure", "model", b"model", "prepared", b"prepared", "usage", b"usage"]) -> None: ...
+
+global___SummaryCost = SummaryCost
 
 @typing.final
 class Remedy(google.protobuf.message.Message):
@@ -833,6 +1180,7 @@ class Remedy(google.protobuf.message.Message):
     TOKENS_FREED_FIELD_NUMBER: builtins.int
     MESSAGES_FIELD_NUMBER: builtins.int
     EXPLANATION_FIELD_NUMBER: builtins.int
+    REUSED_FIELD_NUMBER: builtins.int
     kind: global___RemedyKind.ValueType
     cause: global___Cause.ValueType
     """The verdict's cause that called for it."""
@@ -842,6 +1190,8 @@ class Remedy(google.protobuf.message.Message):
     """How many messages it changed or removed."""
     explanation: builtins.str
     """One sentence, for people. It never quotes the prompt."""
+    reused: builtins.bool
+    """An earlier request of this conversation already had it, so it is no news."""
     def __init__(
         self,
         *,
@@ -850,8 +1200,9 @@ class Remedy(google.protobuf.message.Message):
         tokens_freed: builtins.int = ...,
         messages: builtins.int = ...,
         explanation: builtins.str = ...,
+        reused: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cause", b"cause", "explanation", b"explanation", "kind", b"kind", "messages", b"messages", "tokens_freed", b"tokens_freed"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "explanation", b"explanation", "kind", b"kind", "messages", b"messages", "reused", b"reused", "tokens_freed", b"tokens_freed"]) -> None: ...
 
 global___Remedy = Remedy
 
@@ -944,16 +1295,24 @@ class RecordUsageRequest(google.protobuf.message.Message):
     USAGE_FIELD_NUMBER: builtins.int
     PROVIDER_RESPONSE_FIELD_NUMBER: builtins.int
     PROVIDER_ERROR_FIELD_NUMBER: builtins.int
+    UNCHECKED_FIELD_NUMBER: builtins.int
+    REPORTS_DROPPED_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     ticket: builtins.bytes
     """From the Decide or Estimate that priced the request which was sent."""
     purpose: global___Purpose.ValueType
+    reports_dropped: builtins.int
+    """How many reports the caller has had to drop since it last said so."""
     @property
     def usage(self) -> global___TokenUsage: ...
     @property
     def provider_response(self) -> global___ProviderResponse: ...
     @property
     def provider_error(self) -> global___ProviderError: ...
+    @property
+    def unchecked(self) -> global___UncheckedCall:
+        """In place of `ticket`, for a call that was sent while the service was away. It is only charged."""
+
     def __init__(
         self,
         *,
@@ -963,12 +1322,57 @@ class RecordUsageRequest(google.protobuf.message.Message):
         usage: global___TokenUsage | None = ...,
         provider_response: global___ProviderResponse | None = ...,
         provider_error: global___ProviderError | None = ...,
+        unchecked: global___UncheckedCall | None = ...,
+        reports_dropped: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["outcome", b"outcome", "provider_error", b"provider_error", "provider_response", b"provider_response", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["outcome", b"outcome", "provider_error", b"provider_error", "provider_response", b"provider_response", "purpose", b"purpose", "session_id", b"session_id", "ticket", b"ticket", "usage", b"usage"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["outcome", b"outcome", "provider_error", b"provider_error", "provider_response", b"provider_response", "unchecked", b"unchecked", "usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["outcome", b"outcome", "provider_error", b"provider_error", "provider_response", b"provider_response", "purpose", b"purpose", "reports_dropped", b"reports_dropped", "session_id", b"session_id", "ticket", b"ticket", "unchecked", b"unchecked", "usage", b"usage"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["usage", "provider_response", "provider_error"] | None: ...
 
 global___RecordUsageRequest = RecordUsageRequest
+
+@typing.final
+class UncheckedCall(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class LabelsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    ID_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """Random, so that a repeated report is charged once. At most 64 bytes."""
+    model: builtins.str
+    """As in DecideRequest."""
+    host: builtins.str
+    @property
+    def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        model: builtins.str = ...,
+        host: builtins.str = ...,
+        labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["host", b"host", "id", b"id", "labels", b"labels", "model", b"model"]) -> None: ...
+
+global___UncheckedCall = UncheckedCall
 
 @typing.final
 class RecordUsageResponse(google.protobuf.message.Message):
