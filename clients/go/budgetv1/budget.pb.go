@@ -1293,7 +1293,9 @@ type DecideResponse struct {
 	// The request or its policy says `observe`: send the harness's own bytes, once, and only report.
 	Observing bool `protobuf:"varint,11,opt,name=observing,proto3" json:"observing,omitempty"`
 	// Set with ACTION_OVER_BUDGET.
-	Refusal       *BudgetRefusal `protobuf:"bytes,12,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal *BudgetRefusal `protobuf:"bytes,12,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// This host's Chat Completions streams hold their usage unasked, so do not ask for it or hide it.
+	StreamsUsage  bool `protobuf:"varint,13,opt,name=streams_usage,json=streamsUsage,proto3" json:"streams_usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1410,6 +1412,13 @@ func (x *DecideResponse) GetRefusal() *BudgetRefusal {
 		return x.Refusal
 	}
 	return nil
+}
+
+func (x *DecideResponse) GetStreamsUsage() bool {
+	if x != nil {
+		return x.StreamsUsage
+	}
+	return false
 }
 
 // A budget of the tenant's config has no room for this call.
@@ -5581,7 +5590,7 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x0f_context_windowB\x14\n" +
 	"\x12_max_output_tokensB\x16\n" +
 	"\x14_tool_reserve_tokensB\x14\n" +
-	"\x12_compact_at_tokens\"\x8e\x04\n" +
+	"\x12_compact_at_tokens\"\xb3\x04\n" +
 	"\x0eDecideResponse\x12,\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x14.ctxbudget.v1.ActionR\x06action\x12)\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x13.ctxbudget.v1.CauseR\x05cause\x12;\n" +
@@ -5596,7 +5605,8 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"fit_needed\x18\n" +
 	" \x01(\bR\tfitNeeded\x12\x1c\n" +
 	"\tobserving\x18\v \x01(\bR\tobserving\x125\n" +
-	"\arefusal\x18\f \x01(\v2\x1b.ctxbudget.v1.BudgetRefusalR\arefusal\"\x85\x01\n" +
+	"\arefusal\x18\f \x01(\v2\x1b.ctxbudget.v1.BudgetRefusalR\arefusal\x12#\n" +
+	"\rstreams_usage\x18\r \x01(\bR\fstreamsUsage\"\x85\x01\n" +
 	"\rBudgetRefusal\x12\x16\n" +
 	"\x06budget\x18\x01 \x01(\tR\x06budget\x12)\n" +
 	"\x11resets_at_unix_ms\x18\x02 \x01(\x04R\x0eresetsAtUnixMs\x121\n" +

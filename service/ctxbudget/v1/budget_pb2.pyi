@@ -698,6 +698,7 @@ class DecideResponse(google.protobuf.message.Message):
     FIT_NEEDED_FIELD_NUMBER: builtins.int
     OBSERVING_FIELD_NUMBER: builtins.int
     REFUSAL_FIELD_NUMBER: builtins.int
+    STREAMS_USAGE_FIELD_NUMBER: builtins.int
     action: global___Action.ValueType
     cause: global___Cause.ValueType
     max_output_tokens: builtins.int
@@ -712,6 +713,8 @@ class DecideResponse(google.protobuf.message.Message):
     """
     observing: builtins.bool
     """The request or its policy says `observe`: send the harness's own bytes, once, and only report."""
+    streams_usage: builtins.bool
+    """This host's Chat Completions streams hold their usage unasked, so do not ask for it or hide it."""
     @property
     def measurement(self) -> global___Measurement: ...
     @property
@@ -747,9 +750,10 @@ class DecideResponse(google.protobuf.message.Message):
         fit_needed: builtins.bool = ...,
         observing: builtins.bool = ...,
         refusal: global___BudgetRefusal | None = ...,
+        streams_usage: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["budget", b"budget", "measurement", b"measurement", "plan", b"plan", "refusal", b"refusal"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "budget", b"budget", "cause", b"cause", "explanation", b"explanation", "fit_needed", b"fit_needed", "max_output_tokens", b"max_output_tokens", "measurement", b"measurement", "observing", b"observing", "plan", b"plan", "refusal", b"refusal", "shrink", b"shrink", "ticket", b"ticket"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "budget", b"budget", "cause", b"cause", "explanation", b"explanation", "fit_needed", b"fit_needed", "max_output_tokens", b"max_output_tokens", "measurement", b"measurement", "observing", b"observing", "plan", b"plan", "refusal", b"refusal", "shrink", b"shrink", "streams_usage", b"streams_usage", "ticket", b"ticket"]) -> None: ...
 
 global___DecideResponse = DecideResponse
 
