@@ -57,6 +57,8 @@ def tenant_model(profile: ModelProfile, settings: ModelSettings | None = None) -
         max_body_bytes=profile.max_body_bytes,
         max_images=profile.max_images,
         borrowed_from=profile.limits_from,
+        input_cap_is_guess=bool(profile.limits_from) and not own.input_cap,
+        output_cap_is_guess=bool(profile.limits_from) and not own.output_cap,
     )
     return TenantModel(own.name, profile, window, listed=profile.listed or settings is not None)
 

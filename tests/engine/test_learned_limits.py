@@ -53,6 +53,16 @@ def test_the_host_field_scopes_limits_and_not_anchors(new_agent):
     assert "host" in refusal(StatusCode.INVALID_ARGUMENT, agent.decide, 10, host="h" * 257)
 
 
+@pytest.mark.parametrize("stem", ["gw.example.com/", "x.openai.azure.com/openai/deployments/"])
+def test_two_paths_of_one_address_have_their_own_limits(new_agent, stem):
+    fields = new_agent().fields
+    for _ in range(2):
+        small = new_agent(**fields, host=stem + "small")
+        small.record_error(small.decide(20_000), too_long(16_000, 20_000))
+    assert window_of(new_agent(**fields), host=stem + "small") == 16_000
+    assert small.decide(48_000, host=stem + "large").action == CONTINUE
+
+
 def test_a_stated_limit_binds_others_once_two_sessions_have_met_it(new_agent):
     first = new_agent()
     for _ in range(2):

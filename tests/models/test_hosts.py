@@ -20,10 +20,21 @@ from ctxbudget.models import lookup
         ("house-proxy/gpt-4o", "", "house-proxy"),
         ("groq/qwen3-32b", "LLM.Internal:8000", "llm.internal:8000"),
         ("gpt-4o", "api.groq.com.example.org", "api.groq.com.example.org"),
+        ("gpt-4o", "api.groq.com/openai", "groq"),
+        ("gpt-4o", "https://api.openai.com/v1/", "openai"),
+        ("gpt-4o", "gw.example.com/team-a", "gw.example.com/team-a"),
+        ("gpt-4o", "gw.example.com/api.groq.com", "gw.example.com/api.groq.com"),
+        ("d", "x.openai.azure.com/openai/deployments/d", "x.openai.azure.com/openai/deployments/d"),
     ],
 )
 def test_a_host_has_one_name(name, given, host):
     assert lookup(name, given).host == host
+
+
+def test_a_deployment_has_the_listed_limits_of_its_authority():
+    assert lookup("llama-4-scout", "api.groq.com/team-a").context_window == 131_072
+    vertex = "us-east5-aiplatform.googleapis.com/v1/projects/p/locations/l/publishers/anthropic"
+    assert lookup("claude-opus-4-6", vertex).max_body_bytes == 30 * 10**6
 
 
 def test_any_host_can_be_stored():

@@ -1011,6 +1011,9 @@ const (
 	LimitKind_LIMIT_KIND_IMAGES     LimitKind = 6
 	// The input of a summary call. It sizes `chunk_starts`.
 	LimitKind_LIMIT_KIND_SUMMARY_INPUT LimitKind = 7
+	// Input and output together, as the rate tier of the session's key allows them in one request.
+	// It lowers `hard_limit`, leaves the window, and binds no other session.
+	LimitKind_LIMIT_KIND_RATE_TIER LimitKind = 8
 )
 
 // Enum value maps for LimitKind.
@@ -1024,6 +1027,7 @@ var (
 		5: "LIMIT_KIND_BODY_BYTES",
 		6: "LIMIT_KIND_IMAGES",
 		7: "LIMIT_KIND_SUMMARY_INPUT",
+		8: "LIMIT_KIND_RATE_TIER",
 	}
 	LimitKind_value = map[string]int32{
 		"LIMIT_KIND_UNSPECIFIED":   0,
@@ -1034,6 +1038,7 @@ var (
 		"LIMIT_KIND_BODY_BYTES":    5,
 		"LIMIT_KIND_IMAGES":        6,
 		"LIMIT_KIND_SUMMARY_INPUT": 7,
+		"LIMIT_KIND_RATE_TIER":     8,
 	}
 )
 
@@ -6113,7 +6118,7 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x17LIMIT_BASIS_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12LIMIT_BASIS_STATED\x10\x01\x12\x18\n" +
 	"\x14LIMIT_BASIS_OBSERVED\x10\x02\x12\x17\n" +
-	"\x13LIMIT_BASIS_GUESSED\x10\x03*\xd6\x01\n" +
+	"\x13LIMIT_BASIS_GUESSED\x10\x03*\xf0\x01\n" +
 	"\tLimitKind\x12\x1a\n" +
 	"\x16LIMIT_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11LIMIT_KIND_WINDOW\x10\x01\x12\x15\n" +
@@ -6122,7 +6127,8 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x10LIMIT_KIND_INPUT\x10\x04\x12\x19\n" +
 	"\x15LIMIT_KIND_BODY_BYTES\x10\x05\x12\x15\n" +
 	"\x11LIMIT_KIND_IMAGES\x10\x06\x12\x1c\n" +
-	"\x18LIMIT_KIND_SUMMARY_INPUT\x10\a*C\n" +
+	"\x18LIMIT_KIND_SUMMARY_INPUT\x10\a\x12\x18\n" +
+	"\x14LIMIT_KIND_RATE_TIER\x10\b*C\n" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSCOPE_SESSION\x10\x01\x12\x10\n" +

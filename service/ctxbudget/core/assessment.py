@@ -20,7 +20,7 @@ from ctxbudget.core import learning
 from ctxbudget.core.counting import plausibility
 from ctxbudget.core.counting.measure import Measurement, measure
 from ctxbudget.core.decision import Decision
-from ctxbudget.core.limits import ranges, refusals, sharing
+from ctxbudget.core.limits import ranges, refusals, sharing, windows
 from ctxbudget.core.policy import (
     Budget,
     Partition,
@@ -94,6 +94,7 @@ class PricedRequest(Struct, frozen=True, kw_only=True):
     checks_thinking_prefix: bool = False
     chain_name: int = 0
     compacted: bool = False  # the caller says that it has just compacted this prompt
+    opening: int = 0  # as in `Ticket`
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
@@ -117,7 +118,7 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
     learned = ranges.in_force(evidence) + sharing.binding(shared, evidence, now_ns)
     window = firm = request.declared
     if learned:
-        window, firm = ranges.learned_windows(window, learned)
+        window, firm = windows.learned_windows(window, learned)
     last_refusal = refusals.standing_refusal(session, host, shared.reset_ns)
     refusal = last_refusal if last_refusal and last_refusal.key == key else None
 
@@ -157,7 +158,7 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
         over_budget=over_budget(policy, window.size, breakdown),
         notices=notices + store_notices,
         degraded=bool(store_notices),
-        ticket=wrap(_ticket(request, snapshot, facts, now_ns)),
+        ticket=wrap(_ticket(request, snapshot, facts, window, now_ns)),
         facts=facts,
     )
 
@@ -169,7 +170,9 @@ def _compaction(request: PricedRequest, snapshot: Snapshot) -> Compaction:
     return last_compaction(snapshot.session, previous, request.key.generation, request.totals)
 
 
-def _ticket(request: PricedRequest, snapshot: Snapshot, facts: VerdictInput, now_ns: int) -> Ticket:
+def _ticket(
+    request: PricedRequest, snapshot: Snapshot, facts: VerdictInput, window: Window, now_ns: int
+) -> Ticket:
     key, totals, measurement = request.key, request.totals, facts.measurement
     return Ticket(
         session=request.session_digest,
@@ -186,7 +189,7 @@ def _ticket(request: PricedRequest, snapshot: Snapshot, facts: VerdictInput, now
         source=measurement.source,
         ratio=measurement.ratio,
         declared_window=request.declared.size,
-        window=facts.budget.context_window,
+        window=facts.budget.total_limit,
         max_output=min(request.max_output, MAX_TOKENS) if request.max_output else None,
         compacted_to=min(facts.compaction.left, MAX_TOKENS),
         managed=totals.managed,
@@ -195,7 +198,7 @@ def _ticket(request: PricedRequest, snapshot: Snapshot, facts: VerdictInput, now
         chainable=request.chainable,
         pricing_state=request.pricing_state,
         host=request.host,
-        granted_output=allowed_output(facts, least=1) if facts.max_output else None,
+        granted_output=_granted_output(facts, window),
         usable=facts.budget.usable,
         body_bytes=min(totals.body_bytes, MAX_TOKENS),
         images=min(totals.images, MAX_TOKENS),
@@ -203,7 +206,18 @@ def _ticket(request: PricedRequest, snapshot: Snapshot, facts: VerdictInput, now
         has_user_turn=totals.has_user_turn,
         chain_name=request.chain_name,
         has_tools=totals.breakdown.tool_schemas > 0,
+        window_is_guess=window.is_guess,
+        opening=request.opening,
     )
+
+
+def _granted_output(facts: VerdictInput, window: Window) -> int | None:
+    """The output that the request asks for when it is sent."""
+    if not facts.max_output:
+        return None
+    if window.is_guess and facts.measurement.tokens >= window.size:
+        return facts.max_output  # whoever sends this has not let the guess lower anything
+    return allowed_output(facts, least=1)
 
 
 def _model_notices(window: Window) -> tuple[Notice, ...]:

@@ -4,9 +4,10 @@ from enum import IntEnum
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from ctxbudget.core.priced import Breakdown, Notice
-from ctxbudget.core.usage import Count, Positive
+from ctxbudget.core.usage import MAX_TOKENS, Count, Positive
 
 DEFAULT_WINDOW = 256_000
 # The largest request that this service takes. A harness must be able to send its body whole.
@@ -102,6 +103,34 @@ class Window(Struct, frozen=True):
     max_images: int | None = None
     # The listed model whose limits stand in for those of an unlisted one.
     borrowed_from: str = ""
+    input_cap_is_guess: bool = False
+    output_cap_is_guess: bool = False
+    # The most input and output that the rate tier of this session's key lets one request have.
+    allowance: int | None = None
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether the size is the default or a relative's, with nothing learned in its place."""
+        if self.learned_input_cap or self.truncates_at or self.allowance:
+            return False
+        borrowed = self.source is WindowSource.CATALOGUE and bool(self.borrowed_from)
+        return borrowed or self.source is WindowSource.DEFAULT
+
+    @property
+    def total_limit(self) -> int:
+        """The most input and output that one request may have."""
+        return min(self.size, self.allowance or self.size)
+
+    def without_guesses(self) -> "Window":
+        """Only the limits that somebody has listed, chosen or met. A guessed size is no limit."""
+        if not (self.is_guess or self.input_cap_is_guess or self.output_cap_is_guess):
+            return self
+        return replace(
+            self,
+            size=MAX_TOKENS if self.is_guess else self.size,
+            input_cap=None if self.input_cap_is_guess else self.input_cap,
+            output_cap=None if self.output_cap_is_guess else self.output_cap,
+        )
 
 
 class Budget(Struct, frozen=True, array_like=True):
@@ -120,6 +149,12 @@ class Budget(Struct, frozen=True, array_like=True):
     summary_limit: int | None = None
     # What shares of the window are taken of: the window, or a lower learned limit or chosen line.
     usable: int = 0
+    allowance: int | None = None  # as in `Window`
+
+    @property
+    def total_limit(self) -> int:
+        """The most input and output that one request may have. Measure room against this."""
+        return min(self.context_window, self.allowance or self.context_window)
 
 
 RETENTION_REDUCED = Notice(
@@ -134,7 +169,7 @@ RESERVE_TOO_LARGE = Notice(
 
 def hard_limit_of(policy: Policy, window: Window) -> int:
     """The largest input that the provider takes."""
-    size = window.size
+    size = window.total_limit
     caps = (window.input_cap or size, window.learned_input_cap or size, window.truncates_at or size)
     return max(1, share(min(size, *caps), policy.hard_limit_ratio))
 
@@ -143,7 +178,7 @@ def draw_budget(
     policy: Policy, window: Window, max_output: int | None = None, tool_reserve: int | None = None
 ) -> tuple[Budget, tuple[Notice, ...]]:
     """The lines of this policy in this window, and warnings where the two do not suit."""
-    size, hard_limit = window.size, hard_limit_of(policy, window)
+    size, hard_limit = window.total_limit, hard_limit_of(policy, window)
     usable = min(size, window.learned_input_cap or size, window.truncates_at or size)
     notices: tuple[Notice, ...] = ()
     response_reserve = min(max_output or policy.response_reserve_tokens, size // 4)
@@ -174,7 +209,7 @@ def draw_budget(
         notices += (RETENTION_REDUCED,)
 
     budget = Budget(
-        context_window=size,
+        context_window=window.size,
         window_source=window.source,
         hard_limit=hard_limit,
         compact_at=compact_at,
@@ -185,6 +220,7 @@ def draw_budget(
         max_images=window.max_images,
         summary_limit=window.summary_limit,
         usable=usable,
+        allowance=window.allowance,
     )
     return budget, notices
 

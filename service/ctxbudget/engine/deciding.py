@@ -149,6 +149,7 @@ class Decider:
             checks_thinking_prefix=model.profile.checks_thinking_prefix,
             chain_name=chain_name(prompt.chain_id),
             compacted=query.compacted,
+            opening=base.opening if base else 0,
         )
         return Estimated(
             model, priced, request, assess(request, snapshot, time.time_ns()), snapshot

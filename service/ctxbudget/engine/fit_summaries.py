@@ -87,7 +87,7 @@ class SummaryCalls(Struct):
         limits = (
             self.summary_tokens * OUTPUT_PER_SUMMARY_TOKEN + thinking * 4 // 3,
             MOST_OUTPUT,
-            facts.budget.context_window // 4,
+            facts.budget.total_limit // 4,
             facts.output_cap,
             progress.largest_call and progress.largest_call // 2,
         )
@@ -116,7 +116,7 @@ def _excess(estimated: Estimated, output: int, progress: Progress) -> float:
     budget, totals = estimated.assessment.budget, estimated.priced.totals
     tokens = estimated.assessment.measurement.upper_bound
     sizes = (
-        (tokens, max(1, min(budget.hard_limit, budget.context_window - output))),
+        (tokens, max(1, min(budget.hard_limit, budget.total_limit - output))),
         (tokens, progress.largest_call),
         (tokens, budget.summary_limit),
         (totals.body_bytes, budget.max_body_bytes),

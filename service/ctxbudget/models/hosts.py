@@ -13,6 +13,7 @@ import msgspec
 class _Host(msgspec.Struct, forbid_unknown_fields=True):
     aliases: tuple[str, ...] = ()
     addresses: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
     ids: str = ""
     makes: tuple[str, ...] = ()
 
@@ -24,23 +25,35 @@ _BY_ALIAS = {alias: name for name, host in _HOSTS.items() for alias in (name, *h
 _MAKERS = {family: name for name, host in _HOSTS.items() for family in host.makes}
 # The other first segments begin a resource's path, and say nothing about a route.
 _ROUTE = re.compile(r"(?!(?:models|tunedmodels|projects|publishers|accounts)/)([a-z][\w.-]*)/")
-_AROUND_ADDRESS = re.compile(r"^https?://|\.?(?::443)?(?:/.*)?$")
-
-
-def is_known(host: str) -> bool:
-    return host in _HOSTS
+_URL = re.compile(
+    r"(?:https?://)?(?P<authority>[^/]*?)\.?(?::443)?(?P<path>/.*?)??(?:/v\d\w*)?/?", re.DOTALL
+)
 
 
 def host_name(host: str) -> str:
-    """A known host's one name, given its address, URL or route. Any other comes back as it is."""
+    """The name under which a host's limits are kept, given its address, URL or route.
+
+    A known host has one name. Any other comes back as it is, and so does an address with a path
+    of its own, since each deployment at one address has its own limits.
+    """
+    name, path = _operator_and_path(host)
+    return name if name and path in ("", *_HOSTS[name].paths) else host
+
+
+def operator_of(host: str) -> str:
+    """The known host that runs this address or route, whatever its path. Else ""."""
+    return _operator_and_path(host)[0]
+
+
+def _operator_and_path(host: str) -> tuple[str, str]:
     # "meta-llama" is a publisher's folder on model hubs, and "meta_llama" is Meta's own service.
     if host != "meta-llama" and (name := _BY_ALIAS.get(host.replace("-", "_"))):
-        return name
-    address = _AROUND_ADDRESS.sub("", host)
-    for name, known in _HOSTS.items():
-        if any(fnmatchcase(address, pattern) for pattern in known.addresses):
-            return name
-    return host
+        return name, ""
+    if url := _URL.fullmatch(host):
+        for name, known in _HOSTS.items():
+            if any(fnmatchcase(url["authority"], pattern) for pattern in known.addresses):
+                return name, url["path"] or ""
+    return "", ""
 
 
 def route_of(spelling: str) -> str:
@@ -61,10 +74,8 @@ def serving_host(spelling: str, host: str) -> str:
     A host that we do not know is taken for a gateway, which passes the request on to the host
     that the spelling's route names, or to the only one that writes ids in that way.
     """
-    for candidate in (host, route_of(spelling)):
-        if is_known(candidate):
-            return candidate
-    return host_by_id(spelling) or host or route_of(spelling)
+    route = route_of(spelling)
+    return operator_of(host) or operator_of(route) or host_by_id(spelling) or host or route
 
 
 def maker_of(family: str) -> str:

@@ -36,8 +36,8 @@ class ModelProfile:
     host: str = ""
     """Who serves it: the host that the caller gave, else the route in the spelling, else empty.
 
-    A known host has one name, so `api.groq.com` and `groq/` are both "groq". Any other is the
-    caller's text in lower case, and must not be a metric label.
+    A known host has one name, so `api.groq.com` and `groq/` are both "groq". Any other, and any
+    deployment's path, is the caller's text in lower case, and must not be a metric label.
     """
     max_body_bytes: int | None = None
     """The largest request body that the host takes."""

@@ -549,6 +549,10 @@ class _LimitKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     LIMIT_KIND_IMAGES: _LimitKind.ValueType  # 6
     LIMIT_KIND_SUMMARY_INPUT: _LimitKind.ValueType  # 7
     """The input of a summary call. It sizes `chunk_starts`."""
+    LIMIT_KIND_RATE_TIER: _LimitKind.ValueType  # 8
+    """Input and output together, as the rate tier of the session's key allows them in one request.
+    It lowers `hard_limit`, leaves the window, and binds no other session.
+    """
 
 class LimitKind(_LimitKind, metaclass=_LimitKindEnumTypeWrapper): ...
 
@@ -565,6 +569,10 @@ LIMIT_KIND_BODY_BYTES: LimitKind.ValueType  # 5
 LIMIT_KIND_IMAGES: LimitKind.ValueType  # 6
 LIMIT_KIND_SUMMARY_INPUT: LimitKind.ValueType  # 7
 """The input of a summary call. It sizes `chunk_starts`."""
+LIMIT_KIND_RATE_TIER: LimitKind.ValueType  # 8
+"""Input and output together, as the rate tier of the session's key allows them in one request.
+It lowers `hard_limit`, leaves the window, and binds no other session.
+"""
 global___LimitKind = LimitKind
 
 class _Scope:

@@ -74,7 +74,7 @@ def weigh(session: Session, shared: TenantModelState, claim: Claim) -> Weighed:
     first = session.calibration(ticket.key) is None
     # A refusal has already shown that our count is too low, so a high one is no surprise.
     refusal = session.refusal
-    foretold = bool(refusal and refusal.cautious_output) and point.reported <= ticket.window
+    foretold = bool(refusal and refusal.cautious_output) and ticket.may_have_limit(point.reported)
     doubt = plausibility.doubt(ticket, point, previous, may_be_high=first or foretold)
     if claim.managed and doubt is not Doubt.HIGH:
         return _accept(session, shared, claim, None if doubt else previous)

@@ -142,7 +142,7 @@ class _Chooser:
     def _ceiling(self) -> int:
         now = self.given.now
         budget, measurement = now.facts.budget, now.facts.measurement
-        most = min(budget.hard_limit, budget.context_window - budget.response_reserve)
+        most = min(budget.hard_limit, budget.total_limit - budget.response_reserve)
         # No edit removes the allowance for what a body does not show, so it may take only half.
         unseen = min(now.facts.totals.unseen, measurement.upper_bound - self.tokens)
         ceiling = (

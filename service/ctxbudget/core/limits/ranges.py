@@ -20,11 +20,8 @@ after its latest refusal, since an agent that obeys would never find out that it
 of it binds the tenant's other sessions.
 """
 
-from collections.abc import Sequence
-
 from msgspec.structs import replace
 
-from ctxbudget.core.policy import Window, WindowSource
 from ctxbudget.core.stored import released
 from ctxbudget.core.stored.state import (
     Basis,
@@ -188,45 +185,3 @@ def after_acceptance(evidence: HostEvidence, sizes: Sizes) -> HostEvidence:
             kept.append(limit)
     accepted = Sizes(*map(max, evidence.accepted, sizes))
     return replace(evidence, accepted=accepted, limits=tuple(kept), strikes=0)
-
-
-def learned_windows(declared: Window, limits: Sequence[Limit]) -> tuple[Window, Window]:
-    """The window under all these limits, and the firm one, under those that may stop an agent."""
-    firm = declared
-    stated = [
-        each for each in limits if (each.kind, each.basis) == (LimitKind.WINDOW, Basis.STATED)
-    ]
-    # A window that somebody chose may be small on purpose, so it is only ever lowered.
-    if stated and declared.source not in (WindowSource.REQUEST, WindowSource.CONFIG):
-        firm = replace(firm, size=stated[0].value, source=WindowSource.LEARNED)
-    soft = []
-    for limit in limits:
-        if limit.basis is not Basis.GUESSED and limit.kind is not LimitKind.TRUNCATION:
-            firm = _lowered(firm, limit.kind, limit.value)
-            continue
-        soft.append(limit)
-        if limit.streak and limit.kind in (LimitKind.BODY_BYTES, LimitKind.IMAGES):
-            firm = _lowered(firm, limit.kind, max(1, limit.refused - 1))  # it has just been refused
-    window = firm
-    for limit in soft:
-        window = _lowered(window, limit.kind, limit.value)
-    return window, firm
-
-
-_WINDOW_FIELDS = {
-    LimitKind.WINDOW: "size",
-    LimitKind.INPUT: "learned_input_cap",
-    LimitKind.TRUNCATION: "truncates_at",
-    LimitKind.OUTPUT: "output_cap",
-    LimitKind.BODY_BYTES: "max_body_bytes",
-    LimitKind.IMAGES: "max_images",
-    LimitKind.SUMMARY_INPUT: "summary_limit",
-}
-
-
-def _lowered(window: Window, kind: LimitKind, value: int) -> Window:
-    field = _WINDOW_FIELDS[kind]
-    if value > (getattr(window, field) or value):
-        return window
-    source = WindowSource.LEARNED if kind is LimitKind.WINDOW else window.source
-    return replace(window, source=source, **{field: value})

@@ -98,7 +98,7 @@ def learn(refused: Refused, failure: Failure) -> Lesson:
         # Cached tokens may not count, which a larger accepted request would have shown.
         if refused.evidence.accepted.input <= failure.allowance < ticket.tokens:
             return _strike(refused, failure, needed=3, value=failure.allowance)
-    elif failure.allowance and failure.allowance < ticket.window:
+    elif failure.allowance and ticket.may_have_limit(failure.allowance):
         failure = Failure(FailureKind.CONTEXT_OVERFLOW, limit=failure.allowance, clue=clue)
     if failure.limit and _can_have_passed(ticket, failure, failure.limit):
         return _stated_overflow(refused, failure, failure.limit)
@@ -134,7 +134,9 @@ def learn_from_summary(refused: Refused, failure: Failure) -> Lesson:
             evidence, LimitKind.SUMMARY_INPUT, size, now_ns, value=size // 2
         )
         return Lesson(session, guessed, curable=True)
-    credible = max(evidence.accepted.input, ticket.tokens // 2) <= limit <= ticket.window
+    least = max(evidence.accepted.input, ticket.tokens // 2)
+    credible = least <= limit and ticket.may_have_limit(limit)
+    credible &= _can_have_passed(ticket, failure, limit)
     kind = _limit_kind(failure) if credible else LimitKind.SUMMARY_INPUT
     size = failure.requested or 0
     evidence = ranges.with_known(evidence, kind, Basis.STATED, limit, size, now_ns)
@@ -220,7 +222,9 @@ def _was_accepted(refused: Refused, size: int) -> bool:
 
 def _strike(refused: Refused, failure: Failure, *, needed: int, value: int | None = None) -> Lesson:
     session, evidence, ticket, _, now_ns = refused
-    size = min(failure.input_tokens or ticket.tokens, ticket.window)
+    size = failure.input_tokens or ticket.tokens
+    if not ticket.may_have_limit(size):
+        size = ticket.window
     old = ranges.find(evidence, LimitKind.WINDOW, guessed=True)
     expected = old is not None and (old.streak > 0 or size > old.value)
     if not expected and evidence.strikes + 1 < needed:

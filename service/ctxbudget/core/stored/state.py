@@ -128,6 +128,7 @@ class LimitKind(IntEnum):
     BODY_BYTES = 5
     IMAGES = 6
     SUMMARY_INPUT = 7
+    RATE_TIER = 8  # what one key may send in one request, whatever the model takes
 
 
 class Basis(IntEnum):

@@ -53,10 +53,19 @@ class Ticket(Record, frozen=True):
     has_user_turn: bool = True
     has_tools: bool = False
     chain_name: Count = 0  # see `Chain`
+    window_is_guess: bool = False  # as in `Window`
+    # A mark of the conversation's first user message, which tells whether two sessions may be one
+    # conversation. 0 if it is unknown.
+    opening: Annotated[int, Meta(ge=0, lt=2**16)] = 0
+    format: Count = 0  # the request's wire format; 0 for a neutral conversation
 
     @property
     def key(self) -> AnchorKey:
         return AnchorKey(self.model, self.generation, self.estimator)
+
+    def may_have_limit(self, tokens: int) -> bool:
+        """Whether the window leaves room for a limit this high. A guessed window rules out none."""
+        return self.window_is_guess or tokens <= self.window
 
     @property
     def host_key(self) -> HostKey:

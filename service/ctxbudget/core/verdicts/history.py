@@ -106,7 +106,7 @@ class History:
         budget, facts = self.budget, self.facts
         summary_input = min(
             budget.hard_limit,
-            budget.context_window - self.hoped_summary,
+            budget.total_limit - self.hoped_summary,
             budget.summary_limit or budget.hard_limit,
         )
         fixed_bytes = facts.totals.body_bytes - sum(entry.size_bytes for entry in self.entries)
@@ -154,7 +154,7 @@ class History:
         }
         # The bound's margin shrinks with the prompt, and must fit as well.
         certain = measurement.tokens / max(1, measurement.upper_bound)
-        ceiling = int(min(budget.hard_limit, budget.context_window - self.worthwhile) * certain)
+        ceiling = int(min(budget.hard_limit, budget.total_limit - self.worthwhile) * certain)
         goal = min(budget.compact_at - self.worthwhile, ceiling)
         if self.facts.refused:
             goal = min(goal, measurement.tokens * 3 // 4)

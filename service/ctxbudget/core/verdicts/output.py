@@ -22,10 +22,10 @@ def trusted_tokens(facts: VerdictInput, tokens: int) -> int:
 def allowed_output(facts: VerdictInput, *, least: int) -> int:
     """The least of what was asked, the model's cap and the room beside the input."""
     budget = facts.budget
-    room = _room(facts, budget.context_window)
-    if facts.firm.size > budget.context_window:
+    room = _room(facts, budget.total_limit)
+    if facts.firm.total_limit > budget.total_limit:
         # A prompt that cannot be cut is sent in spite of a guess, and needs room for an answer.
-        room = max(room, min(_room(facts, facts.firm.size), budget.response_reserve))
+        room = max(room, min(_room(facts, facts.firm.total_limit), budget.response_reserve))
     room = max(least, min(room, facts.cautious_output or room))
     return min(room, facts.max_output or room, facts.output_cap or room)
 
@@ -60,8 +60,10 @@ def _why_reduced(facts: VerdictInput, asked: int, allowed: int) -> tuple[Cause, 
     if allowed == facts.cautious_output:
         why = f"The provider had no room for {asked:,} output tokens, and did not say for how many."
     else:
+        budget = facts.budget
+        limit = "that the key's tier allows" if budget.total_limit == budget.allowance else "window"
         why = (
             f"The input fits, but up to {facts.measurement.upper_bound:,} input + {asked:,} output "
-            f"tokens pass the {facts.budget.context_window:,} window."
+            f"tokens pass the {budget.total_limit:,} {limit}."
         )
     return Cause.OUTPUT_EXCEEDS_ROOM, why

@@ -1,6 +1,7 @@
 # The hosts that are known by name. Each key is the host's route in LiteLLM's spelling of a model.
 #   aliases    other routes, and what the public catalogues call the host
 #   addresses  its host names, where * stands for anything
+#   paths      where its one API is, less a last version such as /v1. Any other path is a deployment
 #   ids        a regular expression for model ids that no other host uses
 #   makes      the families whose maker it is
 aihubmix: {addresses: [aihubmix.com, api.aihubmix.com]}
@@ -18,26 +19,28 @@ bedrock:
   ids: '^arn:aws[\w-]*:bedrock:|^(?:[a-z-]+\.)?(?:amazon|anthropic)\.[a-z]|^[a-z][a-z\d]*\.[a-z][^/]*-v?\d:\d$'
 bedrock_mantle: {addresses: ["bedrock-mantle.*.api.aws"]}
 cerebras: {aliases: [huggingface_cerebras], addresses: [api.cerebras.ai]}
-chatgpt: {aliases: [openai_codex], addresses: [chatgpt.com]}
+chatgpt: {aliases: [openai_codex], addresses: [chatgpt.com], paths: [/backend-api/codex]}
 cloudflare: {addresses: [api.cloudflare.com], ids: '^@(?:cf|hf)/'}
 cohere: {aliases: [cohere_chat], addresses: [api.cohere.ai, api.cohere.com]}
-dashscope: {aliases: [alibaba], addresses: ["dashscope*.aliyuncs.com"], makes: [qwen]}
+dashscope: {aliases: [alibaba], addresses: ["dashscope*.aliyuncs.com"], paths: [/compatible-mode], makes: [qwen]}
 databricks:
   addresses: ["*.databricks.com", "*.azuredatabricks.net"]
   ids: ^databricks-
-deepinfra: {addresses: [api.deepinfra.com]}
+deepinfra: {addresses: [api.deepinfra.com], paths: [/v1/openai]}
 deepseek: {addresses: [api.deepseek.com], makes: [deepseek]}
 fireworks_ai:
   aliases: [fireworks, huggingface_fireworks_ai]
   addresses: [api.fireworks.ai]
+  paths: [/inference]
   ids: ^accounts/fireworks/
 gemini:
   aliases: [google, google_genai, google_gla]
   addresses: [generativelanguage.googleapis.com]
+  paths: [/v1beta/openai]
   makes: [gemini, gemma]
 github_copilot: {aliases: [copilot], addresses: ["*.githubcopilot.com"]}
 gmi: {addresses: [api.gmi-serving.com]}
-groq: {aliases: [huggingface_groq], addresses: [api.groq.com]}
+groq: {aliases: [huggingface_groq], addresses: [api.groq.com], paths: [/openai]}
 hyperbolic: {aliases: [huggingface_hyperbolic], addresses: [api.hyperbolic.xyz]}
 meta: {addresses: [api.meta.ai]}
 meta_llama: {addresses: [api.llama.com]}
@@ -54,7 +57,7 @@ ollama:
   addresses: ["localhost:11434", "127.0.0.1:11434"]
   ids: ':(?:latest|cloud|e?[\d.x]+[mbt])(?:-[^/]*)?$'
 openai: {addresses: [api.openai.com, "*.api.openai.com"], makes: [openai, gpt-oss]}
-openrouter: {addresses: [openrouter.ai, "*.openrouter.ai"]}
+openrouter: {addresses: [openrouter.ai, "*.openrouter.ai"], paths: [/api]}
 ovhcloud: {aliases: [huggingface_ovhcloud], addresses: ["*.ai.cloud.ovh.net"]}
 perplexity: {addresses: [api.perplexity.ai]}
 sambanova: {aliases: [huggingface_sambanova], addresses: [api.sambanova.ai]}
