@@ -25,6 +25,7 @@ from ctxbudget.tenants import (
     DEFAULT_TENANT,
     LIVE_SECONDS,
     SESSION_TTL_SECONDS,
+    VIEW_QUOTA_MIB,
     Config,
     ModelSettings,
     Tenant,
@@ -70,6 +71,9 @@ class TenantSpec(_Spec):
     requests_per_second: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     burst: Positive | None = None
     max_sessions: Positive | None = None
+    store_views: bool = True
+    view_quota_mib: Positive = VIEW_QUOTA_MIB
+    view_ttl_seconds: Positive | None = None
     error_patterns: Annotated[list[ErrorPattern], Meta(max_length=MAX_ERROR_PATTERNS)] | None = None
 
 
@@ -248,6 +252,9 @@ def _tenant(
         requests_per_second=spec.requests_per_second,
         burst=spec.burst,
         max_sessions=spec.max_sessions,
+        store_views=spec.store_views,
+        view_quota_bytes=spec.view_quota_mib * 2**20,
+        view_ttl_seconds=spec.view_ttl_seconds or file.session_ttl_seconds,
         error_patterns=tuple(spec.error_patterns or ()),
         session_ttl_seconds=file.session_ttl_seconds,
         live_seconds=min(file.live_seconds, file.session_ttl_seconds),

@@ -13,6 +13,7 @@ from ctxbudget.models.profile import ModelProfile
 DEFAULT_TENANT = "default"
 SESSION_TTL_SECONDS = 86_400
 LIVE_SECONDS = 3_600
+VIEW_QUOTA_MIB = 64
 
 
 def key_digest(key: str) -> str:
@@ -75,6 +76,9 @@ class Tenant:
     error_patterns: tuple[ErrorPattern, ...] = ()
     session_ttl_seconds: int = SESSION_TTL_SECONDS
     live_seconds: int = LIVE_SECONDS
+    store_views: bool = True
+    view_quota_bytes: int = VIEW_QUOTA_MIB * 2**20
+    view_ttl_seconds: int = SESSION_TTL_SECONDS
     own_tokenizer: object = None  # for every model, as `estimate --tokenizer` asks
 
     def policy(self, name: str) -> Policy:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ctxbudget.core.errors import StoreUnavailableError
-from ctxbudget.engine.keys import session_index_key
+from ctxbudget.engine.keys import session_index_key, session_keys
 from ctxbudget.tenants import Tenant
 from tests.store.engines import Caller
 from tests.store.waiting import LONG
@@ -35,6 +35,11 @@ async def use_every_operation(store, servers):
     await store.rank(session_index_key(TENANT.name), {"soon swept": 1}, ttl=0.001)
     assert await caller.listed() == {"s"}
     assert sum(await caller.engine.repository.count_by_pressure(TENANT, [0.5])) >= 1
+    shelf = caller.engine.shelf
+    await shelf.keep(TENANT, session_keys(TENANT.name, "s"), {b"address": b"view"})
+    assert await shelf.find(TENANT, [b"address"], most=1) == [b"view"]
+    await shelf.lease(TENANT, b"address", b"holder", seconds=LONG)
+    await shelf.release(TENANT, b"address", b"holder")
     await caller.sessions.reset_learned(TENANT, "house-model")
     await caller.sessions.delete(TENANT, "s")
     await caller.engine.close()

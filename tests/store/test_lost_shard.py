@@ -1,7 +1,7 @@
 """One of a Cluster's three shards fails. Only the sessions that it holds may notice."""
 
 import itertools
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
@@ -83,7 +83,9 @@ async def test_sessions_on_the_other_shards_carry_on(cluster, connect, outage):
             )
             await caller.record(session_id, decided, OVERFLOW)
             assert (await caller.sessions.inspect(tenant, session_id)).last is not None
-            await caller.sessions.delete(tenant, session_id)
+            # The session's views are out of reach, so its deletion is not claimed to be whole.
+            with nullcontext() if outage is full else pytest.raises(StoreUnavailableError):
+                await caller.sessions.delete(tenant, session_id)
             with pytest.raises(UnknownSessionError):
                 await caller.sessions.inspect(tenant, session_id)
         await caller.flush()

@@ -36,6 +36,7 @@ class Engine:
         events = events or Events()
         self.meter, self.workers = Meter(cache_bytes), Workers(events)
         self.repository = Repository(store or MemoryStore(), events)
+        self.shelf = self.repository.shelf
         self.sessions = Sessions(self.repository, events)
         decider = Decider(self.repository, self.meter, self.workers, events)
         self.estimate, self.decide = decider.estimate, decider.decide

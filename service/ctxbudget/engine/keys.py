@@ -72,3 +72,11 @@ def tenant_model_key(tenant: str, model: str) -> str:
 
 def session_index_key(tenant: str) -> str:
     return f"ctxbudget:{{{quote(tenant, safe='')}}}:live"
+
+
+def shelf_key(tenant: str) -> str:
+    return f"ctxbudget:{{{quote(tenant, safe='')}}}:shelf"
+
+
+def lease_key(tenant: str, address: bytes) -> str:
+    return f"{_prefix(tenant)}:{{{urlsafe_b64encode(address).decode()}}}:lease"

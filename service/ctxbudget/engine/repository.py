@@ -22,6 +22,7 @@ from ctxbudget.engine.keys import SessionKeys, decision_key, session_index_key, 
 from ctxbudget.engine.last_decisions import LastDecisionWriter, PendingDecision, deleted_ns
 from ctxbudget.engine.outage_memory import OutageMemory
 from ctxbudget.engine.results import StoredSnapshot
+from ctxbudget.engine.shelf import Shelf
 from ctxbudget.engine.write_health import WriteHealth
 from ctxbudget.store import later_formats
 from ctxbudget.store.base import Store, Swap
@@ -53,6 +54,7 @@ class Repository:
         self._store, self._events = store, events
         self._memory, self._health = OutageMemory(), WriteHealth(store)
         self._shards = Shards(store, self._note_failure)
+        self.shelf = Shelf(store, self._shards)
         self.last_decisions = LastDecisionWriter(store, self._shards, self._health)
 
     async def snapshot(

@@ -108,7 +108,9 @@ class Sessions:
         """Forget a session. Deleting an unknown one succeeds."""
         check_id("session_id", session_id)
         keys = session_keys(tenant.name, session_id)
-        if await self._repository.delete(tenant, keys):
+        had_records = await self._repository.delete(tenant, keys)
+        had_views = await self._repository.shelf.clear(tenant, keys)
+        if had_records or had_views:
             self._events.session_deleted(tenant.name, keys.digest)
 
     async def reset_learned(self, tenant: Tenant, model: str) -> None:

@@ -7,6 +7,8 @@ Every key expires. Every call returns within the store's timeout or raises
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from ctxbudget.store.shelves import Shelves
+
 
 class Swap(NamedTuple):
     won: bool
@@ -23,6 +25,9 @@ class GuardedWrite(NamedTuple):
 
 
 class Store(Protocol):
+    @property
+    def shelves(self) -> Shelves: ...
+
     def shard_of(self, key: str) -> Hashable:
         """Equal for keys that are on one server, and so fail together."""
 

@@ -2,6 +2,7 @@
 
 Values and session index members are entries of one table, so they share one bound, one order of
 eviction (least recently used first) and one queue of expiries. No call awaits, so each is atomic.
+Shelves have half as much room again, apart from that table.
 """
 
 import heapq
@@ -14,6 +15,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from ctxbudget.store.base import GuardedWrite, Swap
+from ctxbudget.store.memory_shelves import MemoryShelves
 
 DEFAULT_MAX_BYTES = 128 * 2**20
 # What an entry costs in CPython beyond its strings and its value: tuples, floats and table slots.
@@ -32,6 +34,7 @@ class MemoryStore:
     def __init__(
         self, *, max_bytes: int = DEFAULT_MAX_BYTES, clock: Callable[[], float] = time.monotonic
     ) -> None:
+        self.shelves = MemoryShelves(max_bytes // 2, clock)
         self._max_bytes = max_bytes
         self._clock = clock
         self._bytes = 0

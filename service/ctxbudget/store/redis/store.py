@@ -7,7 +7,6 @@ import time
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Hashable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from importlib.resources import files
 from itertools import chain, pairwise
 from typing import Any
 
@@ -17,7 +16,9 @@ from ctxbudget.core.errors import StoreUnavailableError
 from ctxbudget.store.base import GuardedWrite, Swap
 from ctxbudget.store.redis.connection import Command, Replies
 from ctxbudget.store.redis.errors import describe
+from ctxbudget.store.redis.scripts import milliseconds, script
 from ctxbudget.store.redis.server import Topology, Traffic
+from ctxbudget.store.redis.shelves import RedisShelves
 
 # Under the number that a script call sweeps, so that sweeping outpaces ranking.
 _MEMBERS_PER_CALL = 128
@@ -27,26 +28,19 @@ _REFUSAL_LOG_SECONDS = 10
 _log = logging.getLogger(__name__)
 
 
-def _script(*names: str) -> bytes:
-    """Join Lua files without comments or indentation, since EVAL sends the text every time."""
-    folder = files("ctxbudget.store.redis") / "lua"
-    texts = [(folder / f"{name}.lua").read_bytes() for name in names]
-    lines = (line.strip() for text in texts for line in text.splitlines())
-    return b"\n".join(line for line in lines if line and not line.startswith(b"--"))
-
-
-_SWAP = _script("swap")
-_PUT_GUARDED = _script("put_guarded")
-_ADMIT = _script("index", "admit")
-_RANK = _script("index", "rank")
-_WITHDRAW = _script("withdraw")
-_TOP = _script("index", "top")
-_COUNT = _script("index", "count")
-_SCAN = _script("index", "scan")
+_SWAP = script("swap")
+_PUT_GUARDED = script("put_guarded")
+_ADMIT = script("index", "admit")
+_RANK = script("index", "rank")
+_WITHDRAW = script("withdraw")
+_TOP = script("index", "top")
+_COUNT = script("index", "count")
+_SCAN = script("index", "scan")
 
 
 class RedisStore:
     def __init__(self, topology: Topology, write_timeout: float) -> None:
+        self.shelves = RedisShelves(topology, self._refused)
         self._topology = topology
         self._write_timeout = write_timeout
         self._refusal_logged_at = -math.inf
@@ -68,19 +62,19 @@ class RedisStore:
     async def swap(
         self, key: str, expected: bytes | None, value: bytes, *, ttl: float, durable: bool = True
     ) -> Swap:
-        command: Command = ("EVAL", _SWAP, 1, key, value, _milliseconds(ttl))
+        command: Command = ("EVAL", _SWAP, 1, key, value, milliseconds(ttl))
         if expected is not None:
             command += (expected,)
         [reply] = await self._run(Traffic.DURABLE if durable else Traffic.ORDINARY, [command])
         return Swap(True, value) if reply == 1 else Swap(False, reply)
 
     async def put(self, values: Mapping[str, bytes], *, ttl: float) -> None:
-        lifetime = _milliseconds(ttl)
+        lifetime = milliseconds(ttl)
         commands = [("SET", key, value, "PX", lifetime) for key, value in values.items()]
         await self._run(Traffic.URGENT, commands)
 
     async def put_guarded(self, writes: Sequence[GuardedWrite], *, ttl: float) -> list[bool]:
-        lifetime = _milliseconds(ttl)
+        lifetime = milliseconds(ttl)
         commands = [
             ("EVAL", _PUT_GUARDED, 2, key, guard_key, value, lifetime, guard_seen or b"")
             for key, value, guard_key, guard_seen in writes
@@ -91,7 +85,7 @@ class RedisStore:
         await self._run(Traffic.ORDINARY, [("DEL", key) for key in keys])
 
     async def admit(self, session_index: str, member: str, *, cap: int, ttl: float) -> bool:
-        command = _on_index(_ADMIT, session_index, _milliseconds(ttl), member, cap)
+        command = _on_index(_ADMIT, session_index, milliseconds(ttl), member, cap)
         [admitted] = await self._run(Traffic.URGENT, [command])
         return bool(admitted)
 
@@ -99,7 +93,7 @@ class RedisStore:
         flat: Command = tuple(chain.from_iterable(scores.items()))
         step = 2 * _MEMBERS_PER_CALL
         commands = [
-            _on_index(_RANK, session_index, _milliseconds(ttl), *flat[start : start + step])
+            _on_index(_RANK, session_index, milliseconds(ttl), *flat[start : start + step])
             for start in range(0, len(flat), step)
         ]
         await self._run(Traffic.ORDINARY, commands)
@@ -180,9 +174,5 @@ class RedisStore:
             raise StoreUnavailableError("Redis: no complete answer in time") from None
 
 
-def _on_index(script: bytes, session_index: str, *arguments: str | bytes | float) -> Command:
-    return ("EVAL", script, 2, session_index, f"{session_index}:expiry", *arguments)
-
-
-def _milliseconds(ttl: float) -> int:
-    return max(1, math.ceil(ttl * 1000))
+def _on_index(text: bytes, session_index: str, *arguments: str | bytes | float) -> Command:
+    return ("EVAL", text, 2, session_index, f"{session_index}:expiry", *arguments)
