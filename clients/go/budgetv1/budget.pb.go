@@ -1148,7 +1148,9 @@ type DecideRequest struct {
 	// would take, there is no plan, and `fit_needed` is all that the caller need look at.
 	WillFit bool `protobuf:"varint,12,opt,name=will_fit,json=willFit,proto3" json:"will_fit,omitempty"`
 	// Record what would be done, and have nothing done. A policy's `observe` does the same.
-	Observe       bool `protobuf:"varint,13,opt,name=observe,proto3" json:"observe,omitempty"`
+	Observe bool `protobuf:"varint,13,opt,name=observe,proto3" json:"observe,omitempty"`
+	// From the session's last RecordUsageResponse.
+	Lesson        []byte `protobuf:"bytes,14,opt,name=lesson,proto3" json:"lesson,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1272,6 +1274,13 @@ func (x *DecideRequest) GetObserve() bool {
 		return x.Observe
 	}
 	return false
+}
+
+func (x *DecideRequest) GetLesson() []byte {
+	if x != nil {
+		return x.Lesson
+	}
+	return nil
 }
 
 type DecideResponse struct {
@@ -1594,6 +1603,8 @@ type FitRequest struct {
 	Observe bool `protobuf:"varint,22,opt,name=observe,proto3" json:"observe,omitempty"`
 	// For a history past the request limit: how many bytes of later messages this prompt leaves out.
 	WithheldBytes uint64 `protobuf:"varint,23,opt,name=withheld_bytes,json=withheldBytes,proto3" json:"withheld_bytes,omitempty"`
+	// From the session's last RecordUsageResponse.
+	Lesson        []byte `protobuf:"bytes,24,opt,name=lesson,proto3" json:"lesson,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1798,6 +1809,13 @@ func (x *FitRequest) GetWithheldBytes() uint64 {
 		return x.WithheldBytes
 	}
 	return 0
+}
+
+func (x *FitRequest) GetLesson() []byte {
+	if x != nil {
+		return x.Lesson
+	}
+	return nil
 }
 
 type isFitRequest_Summary interface {
@@ -2628,8 +2646,10 @@ type RecordUsageRequest struct {
 	Unchecked *UncheckedCall `protobuf:"bytes,7,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
 	// How many reports the caller has had to drop since it last said so.
 	ReportsDropped uint32 `protobuf:"varint,8,opt,name=reports_dropped,json=reportsDropped,proto3" json:"reports_dropped,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// From the session's last RecordUsageResponse.
+	Lesson        []byte `protobuf:"bytes,9,opt,name=lesson,proto3" json:"lesson,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RecordUsageRequest) Reset() {
@@ -2729,6 +2749,13 @@ func (x *RecordUsageRequest) GetReportsDropped() uint32 {
 		return x.ReportsDropped
 	}
 	return 0
+}
+
+func (x *RecordUsageRequest) GetLesson() []byte {
+	if x != nil {
+		return x.Lesson
+	}
+	return nil
 }
 
 type isRecordUsageRequest_Outcome interface {
@@ -2839,7 +2866,10 @@ type RecordUsageResponse struct {
 	NextTicket []byte     `protobuf:"bytes,6,opt,name=next_ticket,json=nextTicket,proto3" json:"next_ticket,omitempty"`
 	Warnings   []*Warning `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// The call failed in a way that deciding again may cure, by a smaller request or by one retry.
-	DecideAgain   bool `protobuf:"varint,8,opt,name=decide_again,json=decideAgain,proto3" json:"decide_again,omitempty"`
+	DecideAgain bool `protobuf:"varint,8,opt,name=decide_again,json=decideAgain,proto3" json:"decide_again,omitempty"`
+	// Opaque, and empty unless the store is away: the refusals that could not be stored. Send it with
+	// the session's calls until the next report's answer replaces it, so that every replica knows them.
+	Lesson        []byte `protobuf:"bytes,9,opt,name=lesson,proto3" json:"lesson,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2928,6 +2958,13 @@ func (x *RecordUsageResponse) GetDecideAgain() bool {
 		return x.DecideAgain
 	}
 	return false
+}
+
+func (x *RecordUsageResponse) GetLesson() []byte {
+	if x != nil {
+		return x.Lesson
+	}
+	return nil
 }
 
 type InspectRequest struct {
@@ -5570,7 +5607,7 @@ var File_ctxbudget_v1_budget_proto protoreflect.FileDescriptor
 
 const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\n" +
-	"\x19ctxbudget/v1/budget.proto\x12\fctxbudget.v1\"\x89\x05\n" +
+	"\x19ctxbudget/v1/budget.proto\x12\fctxbudget.v1\"\xa1\x05\n" +
 	"\rDecideRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x14\n" +
@@ -5588,7 +5625,8 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	" \x01(\tR\x04host\x12/\n" +
 	"\x11compact_at_tokens\x18\v \x01(\rH\x03R\x0fcompactAtTokens\x88\x01\x01\x12\x19\n" +
 	"\bwill_fit\x18\f \x01(\bR\awillFit\x12\x18\n" +
-	"\aobserve\x18\r \x01(\bR\aobserve\x1a9\n" +
+	"\aobserve\x18\r \x01(\bR\aobserve\x12\x16\n" +
+	"\x06lesson\x18\x0e \x01(\fR\x06lesson\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x11\n" +
@@ -5619,7 +5657,7 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x06Shrink\x12#\n" +
 	"\rmessage_index\x18\x01 \x01(\rR\fmessageIndex\x12\x16\n" +
 	"\x06tokens\x18\x02 \x01(\rR\x06tokens\x12#\n" +
-	"\rtarget_tokens\x18\x03 \x01(\rR\ftargetTokens\"\xa0\t\n" +
+	"\rtarget_tokens\x18\x03 \x01(\rR\ftargetTokens\"\xb8\t\n" +
 	"\n" +
 	"FitRequest\x12\x1d\n" +
 	"\n" +
@@ -5648,7 +5686,8 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\rsummary_model\x18\x14 \x01(\tR\fsummaryModel\x122\n" +
 	"\x15shorten_user_messages\x18\x15 \x01(\bR\x13shortenUserMessages\x12\x18\n" +
 	"\aobserve\x18\x16 \x01(\bR\aobserve\x12%\n" +
-	"\x0ewithheld_bytes\x18\x17 \x01(\x04R\rwithheldBytes\x1a9\n" +
+	"\x0ewithheld_bytes\x18\x17 \x01(\x04R\rwithheldBytes\x12\x16\n" +
+	"\x06lesson\x18\x18 \x01(\fR\x06lesson\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -5730,7 +5769,7 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x10EstimateResponse\x12;\n" +
 	"\vmeasurement\x18\x01 \x01(\v2\x19.ctxbudget.v1.MeasurementR\vmeasurement\x12,\n" +
 	"\x06budget\x18\x02 \x01(\v2\x14.ctxbudget.v1.BudgetR\x06budget\x12\x16\n" +
-	"\x06ticket\x18\x03 \x01(\fR\x06ticket\"\xb2\x03\n" +
+	"\x06ticket\x18\x03 \x01(\fR\x06ticket\"\xca\x03\n" +
 	"\x12RecordUsageRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +
@@ -5740,7 +5779,8 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x11provider_response\x18\x05 \x01(\v2\x1e.ctxbudget.v1.ProviderResponseH\x00R\x10providerResponse\x12D\n" +
 	"\x0eprovider_error\x18\x06 \x01(\v2\x1b.ctxbudget.v1.ProviderErrorH\x00R\rproviderError\x129\n" +
 	"\tunchecked\x18\a \x01(\v2\x1b.ctxbudget.v1.UncheckedCallR\tunchecked\x12'\n" +
-	"\x0freports_dropped\x18\b \x01(\rR\x0ereportsDroppedB\t\n" +
+	"\x0freports_dropped\x18\b \x01(\rR\x0ereportsDropped\x12\x16\n" +
+	"\x06lesson\x18\t \x01(\fR\x06lessonB\t\n" +
 	"\aoutcome\"\xc5\x01\n" +
 	"\rUncheckedCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -5749,7 +5789,7 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x06labels\x18\x04 \x03(\v2'.ctxbudget.v1.UncheckedCall.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf8\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x90\x03\n" +
 	"\x13RecordUsageResponse\x12\x1a\n" +
 	"\banchored\x18\x01 \x01(\bR\banchored\x12H\n" +
 	"\x10anchor_rejection\x18\x02 \x01(\x0e2\x1d.ctxbudget.v1.AnchorRejectionR\x0fanchorRejection\x12.\n" +
@@ -5759,7 +5799,8 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\vnext_ticket\x18\x06 \x01(\fR\n" +
 	"nextTicket\x121\n" +
 	"\bwarnings\x18\a \x03(\v2\x15.ctxbudget.v1.WarningR\bwarnings\x12!\n" +
-	"\fdecide_again\x18\b \x01(\bR\vdecideAgain\"G\n" +
+	"\fdecide_again\x18\b \x01(\bR\vdecideAgain\x12\x16\n" +
+	"\x06lesson\x18\t \x01(\fR\x06lesson\"G\n" +
 	"\x0eInspectRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +

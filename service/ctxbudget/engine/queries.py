@@ -32,6 +32,7 @@ class Query(Struct, frozen=True, kw_only=True):
 
     prompt: ProviderRequest | Conversation
     after_ticket: bytes = b""
+    lesson: bytes = b""
     session_id: str = ""
     model: str = ""
     generation: int = 0

@@ -38,6 +38,7 @@ def query(request: PricingRequest) -> Query:
         if content == "conversation"
         else ProviderRequest(sent.format, sent.body),
         after_ticket=prompt.after_ticket,
+        lesson=getattr(request, "lesson", b""),
         session_id=request.session_id,
         model=request.model,
         generation=request.generation,

@@ -625,6 +625,7 @@ class DecideRequest(google.protobuf.message.Message):
     COMPACT_AT_TOKENS_FIELD_NUMBER: builtins.int
     WILL_FIT_FIELD_NUMBER: builtins.int
     OBSERVE_FIELD_NUMBER: builtins.int
+    LESSON_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     """One line of history. A sub-agent uses an id of its own. At most 256 bytes."""
     model: builtins.str
@@ -652,6 +653,8 @@ class DecideRequest(google.protobuf.message.Message):
     """
     observe: builtins.bool
     """Record what would be done, and have nothing done. A policy's `observe` does the same."""
+    lesson: builtins.bytes
+    """From the session's last RecordUsageResponse."""
     @property
     def prompt(self) -> global___Prompt: ...
     @property
@@ -676,9 +679,10 @@ class DecideRequest(google.protobuf.message.Message):
         compact_at_tokens: builtins.int | None = ...,
         will_fit: builtins.bool = ...,
         observe: builtins.bool = ...,
+        lesson: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "max_output_tokens", b"max_output_tokens", "prompt", b"prompt", "tool_reserve_tokens", b"tool_reserve_tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "generation", b"generation", "host", b"host", "labels", b"labels", "max_output_tokens", b"max_output_tokens", "model", b"model", "observe", b"observe", "policy", b"policy", "prompt", b"prompt", "session_id", b"session_id", "tool_reserve_tokens", b"tool_reserve_tokens", "will_fit", b"will_fit"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "generation", b"generation", "host", b"host", "labels", b"labels", "lesson", b"lesson", "max_output_tokens", b"max_output_tokens", "model", b"model", "observe", b"observe", "policy", b"policy", "prompt", b"prompt", "session_id", b"session_id", "tool_reserve_tokens", b"tool_reserve_tokens", "will_fit", b"will_fit"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_compact_at_tokens", b"_compact_at_tokens"]) -> typing.Literal["compact_at_tokens"] | None: ...
     @typing.overload
@@ -863,6 +867,7 @@ class FitRequest(google.protobuf.message.Message):
     SHORTEN_USER_MESSAGES_FIELD_NUMBER: builtins.int
     OBSERVE_FIELD_NUMBER: builtins.int
     WITHHELD_BYTES_FIELD_NUMBER: builtins.int
+    LESSON_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     model: builtins.str
     generation: builtins.int
@@ -885,6 +890,8 @@ class FitRequest(google.protobuf.message.Message):
     """As in DecideRequest. `body` is then the request as it was sent, and no summary is asked for."""
     withheld_bytes: builtins.int
     """For a history past the request limit: how many bytes of later messages this prompt leaves out."""
+    lesson: builtins.bytes
+    """From the session's last RecordUsageResponse."""
     @property
     def prompt(self) -> global___Prompt:
         """A whole `provider_request`, with no `after_ticket`. Its messages are the harness's whole history,
@@ -937,9 +944,10 @@ class FitRequest(google.protobuf.message.Message):
         shorten_user_messages: builtins.bool = ...,
         observe: builtins.bool = ...,
         withheld_bytes: builtins.int = ...,
+        lesson: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "abilities", b"abilities", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "max_output_tokens", b"max_output_tokens", "prompt", b"prompt", "summary", b"summary", "summary_error", b"summary_error", "summary_response", b"summary_response", "tool_reserve_tokens", b"tool_reserve_tokens"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "abilities", b"abilities", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "continuation", b"continuation", "generation", b"generation", "host", b"host", "labels", b"labels", "max_output_tokens", b"max_output_tokens", "model", b"model", "naming", b"naming", "no_summaries", b"no_summaries", "observe", b"observe", "policy", b"policy", "prompt", b"prompt", "session_id", b"session_id", "shorten_user_messages", b"shorten_user_messages", "summary", b"summary", "summary_answers", b"summary_answers", "summary_error", b"summary_error", "summary_model", b"summary_model", "summary_response", b"summary_response", "tool_reserve_tokens", b"tool_reserve_tokens", "views", b"views", "withheld_bytes", b"withheld_bytes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_compact_at_tokens", b"_compact_at_tokens", "_context_window", b"_context_window", "_max_output_tokens", b"_max_output_tokens", "_tool_reserve_tokens", b"_tool_reserve_tokens", "abilities", b"abilities", "compact_at_tokens", b"compact_at_tokens", "context_window", b"context_window", "continuation", b"continuation", "generation", b"generation", "host", b"host", "labels", b"labels", "lesson", b"lesson", "max_output_tokens", b"max_output_tokens", "model", b"model", "naming", b"naming", "no_summaries", b"no_summaries", "observe", b"observe", "policy", b"policy", "prompt", b"prompt", "session_id", b"session_id", "shorten_user_messages", b"shorten_user_messages", "summary", b"summary", "summary_answers", b"summary_answers", "summary_error", b"summary_error", "summary_model", b"summary_model", "summary_response", b"summary_response", "tool_reserve_tokens", b"tool_reserve_tokens", "views", b"views", "withheld_bytes", b"withheld_bytes"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_compact_at_tokens", b"_compact_at_tokens"]) -> typing.Literal["compact_at_tokens"] | None: ...
     @typing.overload
@@ -1309,12 +1317,15 @@ class RecordUsageRequest(google.protobuf.message.Message):
     PROVIDER_ERROR_FIELD_NUMBER: builtins.int
     UNCHECKED_FIELD_NUMBER: builtins.int
     REPORTS_DROPPED_FIELD_NUMBER: builtins.int
+    LESSON_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     ticket: builtins.bytes
     """From the Decide or Estimate that priced the request which was sent."""
     purpose: global___Purpose.ValueType
     reports_dropped: builtins.int
     """How many reports the caller has had to drop since it last said so."""
+    lesson: builtins.bytes
+    """From the session's last RecordUsageResponse."""
     @property
     def usage(self) -> global___TokenUsage: ...
     @property
@@ -1336,9 +1347,10 @@ class RecordUsageRequest(google.protobuf.message.Message):
         provider_error: global___ProviderError | None = ...,
         unchecked: global___UncheckedCall | None = ...,
         reports_dropped: builtins.int = ...,
+        lesson: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["outcome", b"outcome", "provider_error", b"provider_error", "provider_response", b"provider_response", "unchecked", b"unchecked", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["outcome", b"outcome", "provider_error", b"provider_error", "provider_response", b"provider_response", "purpose", b"purpose", "reports_dropped", b"reports_dropped", "session_id", b"session_id", "ticket", b"ticket", "unchecked", b"unchecked", "usage", b"usage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["lesson", b"lesson", "outcome", b"outcome", "provider_error", b"provider_error", "provider_response", b"provider_response", "purpose", b"purpose", "reports_dropped", b"reports_dropped", "session_id", b"session_id", "ticket", b"ticket", "unchecked", b"unchecked", "usage", b"usage"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["usage", "provider_response", "provider_error"] | None: ...
 
 global___RecordUsageRequest = RecordUsageRequest
@@ -1398,6 +1410,7 @@ class RecordUsageResponse(google.protobuf.message.Message):
     NEXT_TICKET_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
     DECIDE_AGAIN_FIELD_NUMBER: builtins.int
+    LESSON_FIELD_NUMBER: builtins.int
     anchored: builtins.bool
     anchor_rejection: global___AnchorRejection.ValueType
     """Why the report did not become the anchor. An answer, not an error."""
@@ -1409,6 +1422,10 @@ class RecordUsageResponse(google.protobuf.message.Message):
     """
     decide_again: builtins.bool
     """The call failed in a way that deciding again may cure, by a smaller request or by one retry."""
+    lesson: builtins.bytes
+    """Opaque, and empty unless the store is away: the refusals that could not be stored. Send it with
+    the session's calls until the next report's answer replaces it, so that every replica knows them.
+    """
     @property
     def usage(self) -> global___TokenUsage:
         """The usage as it was read, with cached tokens counted once wherever the provider put them."""
@@ -1430,9 +1447,10 @@ class RecordUsageResponse(google.protobuf.message.Message):
         next_ticket: builtins.bytes = ...,
         warnings: collections.abc.Iterable[global___Warning] | None = ...,
         decide_again: builtins.bool = ...,
+        lesson: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["failure", b"failure", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["anchor_rejection", b"anchor_rejection", "anchored", b"anchored", "decide_again", b"decide_again", "failure", b"failure", "next_ticket", b"next_ticket", "prompt_tokens", b"prompt_tokens", "usage", b"usage", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["anchor_rejection", b"anchor_rejection", "anchored", b"anchored", "decide_again", b"decide_again", "failure", b"failure", "lesson", b"lesson", "next_ticket", b"next_ticket", "prompt_tokens", b"prompt_tokens", "usage", b"usage", "warnings", b"warnings"]) -> None: ...
 
 global___RecordUsageResponse = RecordUsageResponse
 
