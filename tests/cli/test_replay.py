@@ -133,7 +133,9 @@ def test_calls_that_cannot_be_scored_are_counted_and_the_rest_are_played(run, tm
         PAIRS[1] | {"response": None},
         {"url": "https://llm.example/log?key=secret", "request": {"event": 1}, "response": ""},
     ]
-    pairs.append({"url": "/v1/embeddings", "request": {"input": "x"}, "response": {"data": []}})
+    embedding = {"object": "list", "data": [], "usage": {"prompt_tokens": 1, "total_tokens": 1}}
+    pairs.append({"request": {"model": "embedder", "input": "x"}, "response": embedding})
+    pairs.append(PAIRS[1] | {"response": {"input_tokens": 9}})
     path = write_lines(tmp_path / "pairs.jsonl", pairs)
     path.write_text(path.read_text() + '{"request": {"model')
     output = run("replay", path)
@@ -141,7 +143,9 @@ def test_calls_that_cannot_be_scored_are_counted_and_the_rest_are_played(run, tm
     assert "2 steps, 1 of them opaque" in output
     assert f"no usage in the response: 1, the first at {tmp_path}/pairs.jsonl:3" in output
     assert "was not saved: 1" in output
-    assert "not model calls: 2" in output
+    assert "not model calls: 1" in output
+    assert "cannot be read as model calls: 1" in output
+    assert "only count tokens: 1" in output
     assert "secret" not in output
 
 

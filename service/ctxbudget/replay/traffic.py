@@ -2,6 +2,7 @@
 
 A capture mixes model calls with other traffic, and one agent's calls with another's. So each
 exchange is first read as a model call or skipped, and then joins the conversation that it extends.
+The bodies decide what an exchange is. Its URL gives only the host, and a model that they leave out.
 """
 
 import json
@@ -21,9 +22,6 @@ from ctxbudget.replay.recording import Recording, Skipped, Step
 
 # Gemini, Vertex AI, Bedrock and Azure, in that order, name the model in the path.
 _MODEL_IN_PATH = re.compile(r"/models/([^/]+):\w+$|/model/(.+)/[\w-]+$|/deployments/([^/]+)/")
-_COUNTS_ONLY = re.compile(r"(?:count[-_]?tokens|input_tokens)(?::\w+)?$", re.IGNORECASE)
-# These take an `input` as the Responses API does.
-_OTHER_ENDPOINT = re.compile(r"/(?:embeddings|moderations|audio/speech)$")
 # Harnesses move cache markers at each step, and turn a string into a typed block to hold one.
 _NOT_CONTENT = frozenset({"cache_control", "cachePoint", "type"})
 
@@ -59,10 +57,6 @@ def _read_call(exchange: Exchange) -> tuple[Step, RequestPrompt]:
         url = urlsplit(exchange.url)
     except ValueError:
         raise _UnusableError("with a malformed URL") from None
-    if _COUNTS_ONLY.search(url.path):
-        raise _UnusableError("that only count tokens")
-    if _OTHER_ENDPOINT.search(url.path):
-        raise _UnusableError("that are not model calls")
     in_path = _MODEL_IN_PATH.search(url.path)
     named = unquote(in_path[in_path.lastindex or 0]) if in_path else ""
     try:
@@ -73,6 +67,8 @@ def _read_call(exchange: Exchange) -> tuple[Step, RequestPrompt]:
     prompt, report = _read_bodies(exchange, likeliest.format)
     if not report.usage or not report.usage.prompt_tokens:
         raise _UnusableError("that failed or have no usage in the response")
+    if not report.usage.output_tokens and b"usage" not in exchange.response:
+        raise _UnusableError("that only count tokens")
     if report.cumulative:
         raise _UnusableError("whose usage adds up several model calls")
     if not (model := exchange.model or prompt.model or named):
@@ -102,7 +98,7 @@ def _read_bodies(exchange: Exchange, likeliest: FormatId) -> tuple[RequestPrompt
             problems.append(error.cause)
         else:
             return prompt, report
-    raise _UnusableError("that cannot be read", problems[0])
+    raise _UnusableError("that cannot be read as model calls", problems[0])
 
 
 def _check_readable(prompt: RequestPrompt) -> None:
