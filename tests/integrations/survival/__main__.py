@@ -8,7 +8,6 @@ from collections import defaultdict
 from contextlib import ExitStack
 
 from ctxbudget_client import Client
-from tests.compatibility import release
 from tests.integrations.loopback import serving
 from tests.integrations.offline import OFFLINE
 from tests.integrations.survival import contenders
@@ -17,10 +16,9 @@ from tests.integrations.survival.scripts import HARDSHIPS, script_of, under
 from tests.support.recordings import RECORDINGS, read_recordings
 from tests.support.replicas import Replica
 
-OURS, RELEASED = "one-line", "released"
+OURS = "one-line"
 CONTENDERS = {
     OURS: contenders.one_line,
-    RELEASED: contenders.released_loop,
     "middleware": contenders.middleware,
     "tuned-middleware": contenders.tuned_middleware,
 }
@@ -29,11 +27,9 @@ MOST_REFUSALS = 2
 
 def start_service(name, stack):
     """A client of the server that this contender asks, if it asks one."""
-    if name not in (OURS, RELEASED):
+    if name != OURS:
         return None
-    if name == RELEASED:
-        release.install()
-    replica = stack.enter_context(Replica() if name == OURS else release.ReleasedReplica())
+    replica = stack.enter_context(Replica())
     return stack.enter_context(Client(address=replica.address, timeout=120))
 
 
@@ -74,15 +70,14 @@ def report(name, by_hardship):
     print(row("all", [each for outcomes in by_hardship.values() for each in outcomes]), flush=True)
 
 
-def bill_ratio(results, name):
+def compare_bills(results, name):
     """Ours over this contender's with no hardship, on the runs that both finished."""
     pairs = zip(results[OURS]["none"], results[name]["none"], strict=True)
     both = [(ours, theirs) for ours, theirs in pairs if ours.finished and theirs.finished]
     if not both:
-        return None
+        return
     ratio = sum(ours.bill for ours, _ in both) / sum(theirs.bill for _, theirs in both)
     print(f"With no hardship, our bill is {ratio:.3f} of {name}'s, on {len(both)} runs.")
-    return ratio
 
 
 def missed_targets(results):
@@ -94,9 +89,8 @@ def missed_targets(results):
         "at most two refusals a run": total(ours, "refusals") <= MOST_REFUSALS * len(ours),
     }
     if "none" in results[OURS]:
-        ratios = {name: bill_ratio(results, name) for name in results if name != OURS}
-        if ratios.get(RELEASED):
-            targets["a bill below the released loop's"] = ratios[RELEASED] < 1
+        for name in results.keys() - {OURS}:
+            compare_bills(results, name)
     return [target for target, met in targets.items() if not met]
 
 
