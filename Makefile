@@ -6,7 +6,7 @@ PYTHON_STUBS := service/ctxbudget/v1
 
 .PHONY: demo test lint stubs stubs-python check-stubs bench redis
 
-demo: $(VENV)/.runtime
+demo: $(VENV)/.demo
 	$(BIN)/ctxbudget demo
 
 test: $(VENV)/.dev redis
@@ -40,12 +40,16 @@ $(VENV)/.runtime: pyproject.toml
 	$(BIN)/pip install -q -e .
 	@touch $@
 
-$(VENV)/.dev: $(VENV)/.runtime
+$(VENV)/.demo: $(VENV)/.runtime clients/python/pyproject.toml
+	$(BIN)/pip install -q -e clients/python openai
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.demo
 	$(BIN)/pip install -q -e '.[dev,fast]'
 	@touch $@
 
 $(VENV)/.bench: $(VENV)/.dev
-	$(BIN)/pip install -q -e '.[bench]' -e clients/python
+	$(BIN)/pip install -q -e '.[bench]'
 	@touch $@
 
 # Generated code demands its generator's runtime or a later one, so the generator is an old one.

@@ -1,8 +1,29 @@
-def test_the_demos_agent_dies_alone_and_finishes_with_the_service(run):
+import sys
+from pathlib import Path
+
+from ctxbudget.cli.demo import README_LINE
+
+
+def halves(run):
     alone, helped = " ".join(run("demo").split()).split("With ctxbudget")
     assert "provider is simulated" in alone
-    assert "The agent died at step" in alone
-    assert helped.count("refused") == 1
+    assert "The agent died" in alone
+    assert helped.count("refused: too long") == 1
     assert "A summary took the place of" in helped
+    assert "14 " in helped.rpartition("answered")[0][-12:]
+    assert helped.endswith("The agent finished.")
+    return alone, helped
+
+
+def test_the_readmes_line_takes_an_agent_through_what_kills_it_alone(run, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")  # so that what the demo sets is undone
+    _, helped = halves(run)
+    assert README_LINE in helped
+    assert README_LINE in (Path(__file__).parents[2] / "README.md").read_text()
     assert "was cut to its head and tail" in helped
-    assert "The agent finished. Its task was in 15 of 15 requests" in helped
+
+
+def test_without_the_client_the_agent_survives_by_obeying_verdicts(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctxbudget_client", None)
+    alone, _ = halves(run)
+    assert "compacts by hand" in alone

@@ -1,7 +1,11 @@
 import asyncio
+import os
 from collections import Counter
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,9 +20,11 @@ from ctxbudget.cli.display import console, failure
 from ctxbudget.cli.remote import Remote, remote_options
 from ctxbudget.server.replica import running
 from ctxbudget.server.settings import Settings
+from ctxbudget.simulation import survivor
 from ctxbudget.simulation.fleet import run_fleet
-from ctxbudget.simulation.survivor import DECLARED_WINDOW, STEPS, TRUE_WINDOW, Survivor
 from ctxbudget.v1.budget_pb2_grpc import BudgetServiceStub
+
+README_LINE = "OpenAI(http_client=Client().http_client())"
 
 
 @click.command("demo")
@@ -47,7 +53,7 @@ def command(remote: Remote, agents: int | None, duration: float | None, pace: fl
 
 def _service(remote: Remote, channel: grpc.aio.Channel) -> Any:
     stub = BudgetServiceStub(channel)  # type: ignore[no-untyped-call]
-    methods = {name: remote.bind(stub, name) for name in ("Decide", "Fit", "RecordUsage")}
+    methods = {name: remote.bind(stub, name) for name in ("Decide", "RecordUsage")}
     return SimpleNamespace(**methods)
 
 
@@ -61,33 +67,50 @@ async def _fleet(
 async def _scripted(remote: Remote) -> None:
     out = console()
     out.print(
-        f"An agent reads files for {STEPS} steps. The provider is simulated, with a tokenizer of "
-        f"its own, and serves {TRUE_WINDOW:,} tokens where the harness believes in "
-        f"{DECLARED_WINDOW:,}. One file is larger than the whole window."
+        f"An agent reads files for {survivor.STEPS} steps. The provider is simulated, with a "
+        f"tokenizer of its own, and serves {survivor.PROVIDER.window:,} tokens of a model that is "
+        f"listed with {survivor.LISTED_WINDOW:,}."
     )
-    await _tell(out, "Alone", Survivor(None))
     async with running(Settings(listen="127.0.0.1:0", metrics_listen="")) as bound:
-        remote = replace(remote, address=bound.listen, plaintext=True)
-        async with remote.async_channel() as channel:
-            title = f"With ctxbudget, a real server on {bound.listen}"
-            await _tell(out, title, Survivor(_service(remote, channel)))
+        server = f"With ctxbudget, a real server on {bound.listen}"
+        if find_spec("ctxbudget_client") and find_spec("openai"):
+            await _with_sdk(out, bound.listen, server)
+        else:
+            await _by_verdicts(out, replace(remote, address=bound.listen, plaintext=True), server)
 
 
-async def _tell(out: Console, title: str, agent: Survivor) -> None:
-    out.print(f"\n{title}\nstep  predicted  counted  provider", style="bold")
-    calls = []
-    async for call in agent.run():
-        calls.append(call)
-        for remedy in call.remedies:
-            out.print(Padding(remedy.explanation, (0, 0, 0, 6), expand=False), style="yellow")
-        predicted = f"{call.predicted:,}" if call.predicted else "-"
-        answer = Text("refused: too long", "red") if call.refusal else Text("answered", "green")
-        out.print(Text.assemble(f"{call.step:4}  {predicted:>9}  {call.true_tokens:7,}  ", answer))
-    if calls[-1].refusal:
-        out.print(f"The agent died at step {calls[-1].step}.", style="bold red")
+async def _with_sdk(out: Console, address: str, server: str) -> None:
+    out.print("One file is larger than the whole window.")
+    os.environ["no_proxy"] = "127.0.0.1"  # a proxy could not reach the provider
+    tell = partial(_tell, out)
+    with survivor.serving_provider(tell) as url:
+        run = partial(survivor.run_with_sdk, url)
+        await _show(out, "Alone: OpenAI()", asyncio.to_thread(run, None, tell))
+        await _show(out, f"{server}: {README_LINE}", asyncio.to_thread(run, address, tell))
+
+
+async def _by_verdicts(out: Console, remote: Remote, server: str) -> None:
+    out.print(
+        "It compacts by hand, as Decide tells it to. With the packages ctxbudget-client and openai "
+        f"installed, this shows {README_LINE} at work instead."
+    )
+    tell = partial(_tell, out)
+    await _show(out, "Alone", survivor.run_by_verdicts(None, tell))
+    async with remote.async_channel() as channel:
+        await _show(out, server, survivor.run_by_verdicts(_service(remote, channel), tell))
+
+
+async def _show(out: Console, title: str, run: Awaitable[bool]) -> None:
+    out.print(f"\n{title}\n   step  tokens  provider", style="bold")
+    if await run:
+        out.print("The agent finished.", style="bold green")
     else:
-        held = sum(call.holds_task for call in calls)
-        text = (
-            f"The agent finished. Its task was in {held} of {len(calls)} requests, word for word."
-        )
-        out.print(text, style="bold green")
+        out.print("The agent died at that step.", style="bold red")
+
+
+def _tell(out: Console, news: survivor.Call | str) -> None:
+    if isinstance(news, str):
+        out.print(Padding(news, (0, 0, 0, 9), expand=False), style="yellow")
+        return
+    answer = Text("refused: too long", "red") if news.refused else Text("answered", "green")
+    out.print(Text.assemble(f"{news.step or 'summary':>7}  {news.tokens:6,}  ", answer))

@@ -1,138 +1,149 @@
-"""The demo's agent: one long task, done alone or with Decide and Fit before every call.
+"""The demo's agents: one long task, in a window that is far smaller than the model's name promises.
 
-Its provider is unkind in two common ways. It serves half the window that the harness believes in,
-and one tool result is larger than the whole window.
+One of them uses OpenAI's SDK and the README's line. The service cannot depend on either package, so
+where they are not installed the other stands in, which obeys Decide's verdicts by hand.
 """
 
 import json
 import random
-from collections.abc import AsyncIterator, Awaitable
-from typing import Any, NamedTuple, Protocol
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, NamedTuple
 
+from ctxbudget.simulation.agent import Agent, Profile, Service
 from ctxbudget.simulation.corpus import Tokenizer, passage
+from ctxbudget.simulation.messages import MESSAGE_FRAME, TOOLS
+from ctxbudget.simulation.provider import Provider, Request
 from ctxbudget.v1 import budget_pb2 as pb
 
 STEPS = 14
-DECLARED_WINDOW = 32_000
-TRUE_WINDOW = 16_000
-MAX_OUTPUT = 1_000
+MODEL, LISTED_WINDOW, MAX_OUTPUT = "gpt-4o", 128_000, 1_000
+PROVIDER = Provider(window=16_000, tokenizer=Tokenizer(9, 3, 2), preamble=60)
 OVERSIZED_AT = 9
 TASK = "Find out why the nightly migration fails, and fix it."
-MAX_TRIES = 4
-
-_TOKENIZER = Tokenizer(9, 3, 2)
-_TOOLS = [{"type": "function", "function": {"name": "read_file", "parameters": {"type": "object"}}}]
-_SESSION = {"session_id": "demo", "context_window": DECLARED_WINDOW}
-
-Json = dict[str, Any]
-
-
-class Service(Protocol):
-    def Decide(self, request: pb.DecideRequest) -> Awaitable[pb.DecideResponse]: ...
-
-    def Fit(self, request: pb.FitRequest) -> Awaitable[pb.FitResponse]: ...
-
-    def RecordUsage(self, request: pb.RecordUsageRequest) -> Awaitable[pb.RecordUsageResponse]: ...
 
 
 class Call(NamedTuple):
-    """One request that the agent sent to its provider."""
+    """One request, as the provider saw it."""
 
-    step: int
-    true_tokens: int
-    refusal: str
-    holds_task: bool
-    predicted: int | None
-    remedies: list[pb.Remedy]
+    step: int | None  # None for a summary
+    tokens: int
+    refused: bool
 
 
-class Survivor:
-    """With no `service`, it sends its whole history and stops at the first refusal."""
+# It is told of each call, and of what was done to a request, in a sentence.
+Narrator = Callable[[Call | str], None]
 
-    def __init__(self, service: Service | None) -> None:
-        self._service, self._rng, self._generation = service, random.Random(1), 0
-        system = passage(self._rng, "prose", 600, _TOKENIZER)[0]
-        self._messages = [{"role": "system", "content": system}, {"role": "user", "content": TASK}]
 
-    async def run(self) -> AsyncIterator[Call]:
-        for step in range(1, STEPS + 1):
-            for _ in range(MAX_TRIES):
-                call, may_retry = await self._call(step)
-                yield call
-                if not may_retry:
-                    break
-            if call.refusal:
-                return
-            self._read_file(step)
+def run_with_sdk(provider_url: str, address: str | None, tell: Narrator) -> bool:
+    """Says whether the agent finished. With no `address` of a service, it goes without the line."""
+    from openai import BadRequestError, OpenAI
 
-    async def _call(self, step: int) -> tuple[Call, bool]:
-        request = {
-            "model": "gpt-4o",
-            "messages": self._messages,
-            "tools": _TOOLS,
-            "max_tokens": MAX_OUTPUT,
-        }
-        body, decision, remedies = json.dumps(request).encode(), None, list[pb.Remedy]()
-        if self._service:
-            body, decision, remedies = await self._fitted(self._service, body)
-        tokens, answer = self._provider(body)
-        refusal = answer.body.decode() if isinstance(answer, pb.ProviderError) else ""
-        predicted = decision.measurement.tokens if decision else None
-        call = Call(step, tokens, refusal, TASK.encode() in body, predicted, remedies)
-        if not (self._service and decision):
-            return call, False
-        outcome: Json = {"provider_error" if refusal else "provider_response": answer}
-        report = pb.RecordUsageRequest(session_id="demo", ticket=decision.ticket, **outcome)
-        return call, (await self._service.RecordUsage(report)).decide_again
+    from ctxbudget_client import Client, Event
 
-    async def _fitted(
-        self, service: Service, body: bytes
-    ) -> tuple[bytes, pb.DecideResponse, list[pb.Remedy]]:
-        sent = pb.ProviderRequest(format=pb.FORMAT_OPENAI_CHAT, body=body)
-        fields: Json = {
-            **_SESSION,
-            "generation": self._generation,
-            "prompt": pb.Prompt(provider_request=sent),
-        }
-        decision = await service.Decide(pb.DecideRequest(**fields))
-        if decision.action == pb.ACTION_CONTINUE:
-            return body, decision, []
-        fitted = await service.Fit(pb.FitRequest(**fields))
-        while fitted.status == pb.FIT_STATUS_SUMMARY_NEEDED:
-            _, answer = self._provider(fitted.summary_request)
-            fields[
-                "summary_error" if isinstance(answer, pb.ProviderError) else "summary_response"
-            ] = answer
-            fitted = await service.Fit(pb.FitRequest(continuation=fitted.continuation, **fields))
-            fields = {key: value for key, value in fields.items() if not key.startswith("summary")}
-        self._messages, self._generation = json.loads(fitted.body)["messages"], fitted.generation
-        return fitted.body, fitted.decision, list(fitted.remedies)
+    def on_event(event: Event) -> None:
+        if event.remedy:
+            tell(event.remedy.explanation)
 
-    def _provider(self, body: bytes) -> tuple[int, pb.ProviderResponse | pb.ProviderError]:
-        request = json.loads(body)
-        texts = (message["content"] or "" for message in request["messages"])
-        tokens, output = (
-            sum(_TOKENIZER.count(text) + 8 for text in texts) + 60,
-            request["max_tokens"],
+    with Client(address=address, plaintext=True) as client:
+        http_client = client.http_client(on_event=on_event) if address else None
+        with OpenAI(http_client=http_client, base_url=provider_url, api_key="none") as openai:
+            try:
+                _read_files(openai.chat.completions.create)
+            except BadRequestError:
+                return False
+    return True
+
+
+def _read_files(create: Callable[..., Any]) -> None:
+    """The harness, which keeps its whole history and knows nothing of windows."""
+    rng, tools = random.Random(1), json.loads(TOOLS)
+    messages: list[object] = [{"role": "user", "content": TASK}]
+    for step in range(1, STEPS + 1):
+        response = create(model=MODEL, messages=messages, tools=tools, max_tokens=MAX_OUTPUT)
+        said = response.choices[0].message
+        size = 30_000 if step + 1 == OVERSIZED_AT else rng.randint(2_000, 3_500)
+        text, _ = passage(
+            rng, "log" if size > PROVIDER.window else "code", size, PROVIDER.tokenizer
         )
-        if tokens + output > TRUE_WINDOW:
-            message = (
-                f"This model's maximum context length is {TRUE_WINDOW} tokens. However, you "
-                f"requested {tokens + output} tokens ({tokens} in the messages, {output} in the "
-                "completion)."
-            )
-            return tokens, pb.ProviderError(status=400, body=message.encode())
-        text, written = passage(random.Random(tokens), "prose", 300, _TOKENIZER)
-        usage = {"prompt_tokens": tokens, "completion_tokens": written}
-        answer = json.dumps({"choices": [{"message": {"content": text}}], "usage": usage})
-        return tokens, pb.ProviderResponse(format=pb.FORMAT_OPENAI_CHAT, body=answer.encode())
+        messages += [said, {"role": "tool", "tool_call_id": said.tool_calls[0].id, "content": text}]
 
-    def _read_file(self, step: int) -> None:
-        size = 30_000 if step + 1 == OVERSIZED_AT else self._rng.randint(2_000, 3_500)
-        text = passage(self._rng, "log" if size > TRUE_WINDOW else "code", size, _TOKENIZER)[0]
-        call = {"id": f"call_{step}", "function": {"name": "read_file", "arguments": "{}"}}
-        added: list[Json] = [
-            {"role": "assistant", "content": None, "tool_calls": [call | {"type": "function"}]},
-            {"role": "tool", "tool_call_id": call["id"], "content": text},
-        ]
-        self._messages += added
+
+@contextmanager
+def serving_provider(tell: Narrator) -> Iterator[str]:
+    """A Chat Completions API on a loopback port. Gives its URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            status, body = _answer(self.rfile.read(int(self.headers["Content-Length"])), tell)
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_: object) -> None:
+            """The narrator is told instead."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
+
+
+def _answer(body: bytes, tell: Narrator) -> tuple[int, bytes]:
+    """The model reads one more file at each step, and summarises when it is asked to."""
+    request = json.loads(body)
+    texts = [str(message.get("content")) for message in request["messages"]]
+    tokens = PROVIDER.preamble + sum(PROVIDER.tokenizer.count(t) + MESSAGE_FRAME for t in texts)
+    step = 1 if texts[-1] == TASK else None
+    if answered := request["messages"][-1].get("tool_call_id"):
+        step = int(answered.removeprefix("call_")) + 1
+    error = PROVIDER.refusal(Request(tokens, request.get("max_tokens", 0), len(body), 0, 0))
+    tell(Call(step, tokens, refused=error is not None))
+    if error:
+        return error.status, error.body
+    text, written = passage(random.Random(tokens), "prose", 300, PROVIDER.tokenizer)
+    said: dict[str, object] = {"role": "assistant", "content": f"<summary>{text}</summary>"}
+    if step:
+        function = {"name": "read_file", "arguments": "{}"}
+        call = {"id": f"call_{step}", "type": "function", "function": function}
+        said |= {"content": text, "tool_calls": [call]}
+    usage = {"prompt_tokens": tokens, "completion_tokens": written}
+    return 200, json.dumps({"choices": [{"message": said}], "usage": usage}).encode()
+
+
+class _Unaided:
+    """In the service's place: every request goes as it is, and no refusal is cured."""
+
+    async def Decide(self, request: pb.DecideRequest) -> pb.DecideResponse:
+        return pb.DecideResponse(action=pb.ACTION_CONTINUE, max_output_tokens=MAX_OUTPUT)
+
+    async def RecordUsage(self, request: pb.RecordUsageRequest) -> pb.RecordUsageResponse:
+        return pb.RecordUsageResponse()
+
+
+async def run_by_verdicts(service: Service | None, tell: Narrator) -> bool:
+    """Says whether the agent finished."""
+    profile = Profile(
+        session_id="demo",
+        model=MODEL,
+        provider=PROVIDER,
+        context_window=LISTED_WINDOW,
+        max_output=MAX_OUTPUT,
+        system_tokens=600,
+        result_skew=0,
+    )
+    agent = Agent(service or _Unaided(), profile, seed=1)
+    for step in range(1, STEPS + 1):
+        async for event in agent.step():
+            if event.outcome == "compacted":
+                tell(f"{event.decided.explanation} A summary took the place of the oldest history.")
+            else:
+                tell(Call(step, event.true_tokens, refused=event.outcome != "answered"))
+        if event.outcome == "stopped":
+            return False
+    return True
