@@ -17,6 +17,13 @@ from ctxbudget.core.policy import (
     Window,
     draw_budget,
 )
+from ctxbudget.core.spend.settings import (
+    MAX_BUDGETS,
+    BudgetSpec,
+    LedgerSpec,
+    PriceSpec,
+    spend_settings,
+)
 from ctxbudget.core.usage import Positive
 from ctxbudget.failures import ErrorPattern
 from ctxbudget.models import lookup
@@ -61,6 +68,7 @@ class ModelSpec(_Spec):
     input_cap: Positive | None = None
     output_cap: Positive | None = None
     tokenizer: Annotated[str, Meta(min_length=1)] | None = None
+    price: PriceSpec | None = None
 
 
 class TenantSpec(_Spec):
@@ -71,6 +79,8 @@ class TenantSpec(_Spec):
     requests_per_second: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     burst: Positive | None = None
     max_sessions: Positive | None = None
+    budgets: Annotated[list[BudgetSpec], Meta(max_length=MAX_BUDGETS)] | None = None
+    ledger: LedgerSpec | None = None
     store_views: bool = True
     view_quota_mib: Positive = VIEW_QUOTA_MIB
     view_ttl_seconds: Positive | None = None
@@ -85,6 +95,14 @@ class FileSpec(_Spec):
     admin_keys: list[str] | None = None
     policies: Section = None
     tenants: Section = None
+
+
+_INNER_SPECS = {
+    "budgets": BudgetSpec,
+    "error_patterns": ErrorPattern,
+    "ledger": LedgerSpec,
+    "price": PriceSpec,
+}
 
 
 class _Loader(yaml.SafeLoader):
@@ -139,8 +157,9 @@ def _convert(value: Any, spec: type[T], where: str) -> T:
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-            known = ", ".join(field.name for field in fields(spec))  # type: ignore[arg-type]
-            path, problem = f".{unknown[1]}", f"unknown key; use one of {known}"
+            inner = _INNER_SPECS.get(path.strip(".`").partition("[")[0], spec)
+            known = ", ".join(field.name for field in fields(inner))  # type: ignore[arg-type]
+            path, problem = f"{path.rstrip('`')}.{unknown[1]}", f"unknown key; use one of {known}"
         key = (where + path.rstrip("`")).lstrip(".") or "the top level"
         raise ConfigError(f"{key}: {problem}") from None
 
@@ -252,6 +271,7 @@ def _tenant(
         requests_per_second=spec.requests_per_second,
         burst=spec.burst,
         max_sessions=spec.max_sessions,
+        spend=spend_settings(spec.ledger, spec.budgets),
         store_views=spec.store_views,
         view_quota_bytes=spec.view_quota_mib * 2**20,
         view_ttl_seconds=spec.view_ttl_seconds or file.session_ttl_seconds,
@@ -277,6 +297,7 @@ def _model(spelling: str, spec: ModelSpec, where: str, home: Path) -> ModelSetti
         input_cap=spec.input_cap,
         output_cap=spec.output_cap,
         own_tokenizer=tokenizer,
+        price=spec.price.price() if spec.price else None,
     )
 
 

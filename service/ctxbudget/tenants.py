@@ -6,8 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from ctxbudget.core.errors import InvalidInputError
 from ctxbudget.core.policy import BUILT_IN, DEFAULT_WINDOW, Policy, Window, WindowSource
+from ctxbudget.core.spend.rates import Price
+from ctxbudget.core.spend.settings import SpendSettings
 from ctxbudget.failures import ErrorPattern
 from ctxbudget.models import lookup
+from ctxbudget.models.prices import list_price
 from ctxbudget.models.profile import ModelProfile
 
 DEFAULT_TENANT = "default"
@@ -40,6 +43,7 @@ class ModelSettings:
     input_cap: int | None = None
     output_cap: int | None = None
     own_tokenizer: object = None  # see `ModelProfile`
+    price: Price | None = None
 
 
 def tenant_model(profile: ModelProfile, settings: ModelSettings | None = None) -> TenantModel:
@@ -73,6 +77,7 @@ class Tenant:
     requests_per_second: float | None = None
     burst: int | None = None
     max_sessions: int | None = None
+    spend: SpendSettings = field(default_factory=SpendSettings)
     error_patterns: tuple[ErrorPattern, ...] = ()
     session_ttl_seconds: int = SESSION_TTL_SECONDS
     live_seconds: int = LIVE_SECONDS
@@ -95,6 +100,17 @@ class Tenant:
             settings = settings or ModelSettings(name=profile.name)
             settings = replace(settings, own_tokenizer=self.own_tokenizer)
         return tenant_model(profile, settings)
+
+    def price(
+        self, spelling: str, host: str, at_ns: int, service_tier: str = "", speed: str = ""
+    ) -> Price | None:
+        """What the model costs this tenant, or None if that is not known."""
+        if self.models:
+            own = self.models.get(spelling.lower()) or self.models.get(lookup(spelling, host).name)
+            if own and own.price:
+                return own.price
+            spelling = own.like if own and own.like else spelling
+        return list_price(spelling, host, at_ns, service_tier, speed)
 
 
 @dataclass(frozen=True, slots=True)

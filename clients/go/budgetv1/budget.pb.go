@@ -1443,7 +1443,9 @@ type BudgetRefusal struct {
 	// 0 for a budget that never resets.
 	ResetsAtUnixMs uint64 `protobuf:"varint,2,opt,name=resets_at_unix_ms,json=resetsAtUnixMs,proto3" json:"resets_at_unix_ms,omitempty"`
 	// A 402 in the error shape of the prompt's format, to give the harness in the provider's place.
-	Error         *ProviderError `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	Error *ProviderError `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// The budget is not spent: calls under way have reserved its room, or the store is away.
+	Temporary     bool `protobuf:"varint,4,opt,name=temporary,proto3" json:"temporary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1497,6 +1499,13 @@ func (x *BudgetRefusal) GetError() *ProviderError {
 		return x.Error
 	}
 	return nil
+}
+
+func (x *BudgetRefusal) GetTemporary() bool {
+	if x != nil {
+		return x.Temporary
+	}
+	return false
 }
 
 type Shrink struct {
@@ -3031,8 +3040,12 @@ type InspectResponse struct {
 	// What the last Fit that changed a request did to it.
 	LastRemedies       []*Remedy `protobuf:"bytes,5,rep,name=last_remedies,json=lastRemedies,proto3" json:"last_remedies,omitempty"`
 	LastFittedAtUnixMs uint64    `protobuf:"varint,6,opt,name=last_fitted_at_unix_ms,json=lastFittedAtUnixMs,proto3" json:"last_fitted_at_unix_ms,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Its last 50 events, oldest first.
+	Timeline []*SessionEvent `protobuf:"bytes,7,rep,name=timeline,proto3" json:"timeline,omitempty"`
+	// All that it has spent. Unset if that is nothing, or cannot be read now.
+	Spend         *Spend `protobuf:"bytes,8,opt,name=spend,proto3" json:"spend,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InspectResponse) Reset() {
@@ -3107,21 +3120,572 @@ func (x *InspectResponse) GetLastFittedAtUnixMs() uint64 {
 	return 0
 }
 
+func (x *InspectResponse) GetTimeline() []*SessionEvent {
+	if x != nil {
+		return x.Timeline
+	}
+	return nil
+}
+
+func (x *InspectResponse) GetSpend() *Spend {
+	if x != nil {
+		return x.Spend
+	}
+	return nil
+}
+
+type SessionEvent struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	AtUnixMs uint64                 `protobuf:"varint,1,opt,name=at_unix_ms,json=atUnixMs,proto3" json:"at_unix_ms,omitempty"`
+	// "started", "grew", "refused", "limit_learned", "summary", "summary_failed", "over_budget", or a
+	// remedy's kind in lower case, such as "summarized", "shortened" or "recalled". More may be added.
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The size of the session's prompt after it. 0 where the event does not tell.
+	Tokens uint32 `protobuf:"varint,3,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	// One sentence, for people. It never quotes the prompt.
+	Explanation   string `protobuf:"bytes,4,opt,name=explanation,proto3" json:"explanation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionEvent) Reset() {
+	*x = SessionEvent{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionEvent) ProtoMessage() {}
+
+func (x *SessionEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionEvent.ProtoReflect.Descriptor instead.
+func (*SessionEvent) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *SessionEvent) GetAtUnixMs() uint64 {
+	if x != nil {
+		return x.AtUnixMs
+	}
+	return 0
+}
+
+func (x *SessionEvent) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *SessionEvent) GetTokens() uint32 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
+func (x *SessionEvent) GetExplanation() string {
+	if x != nil {
+		return x.Explanation
+	}
+	return ""
+}
+
+// One call's figures, or the sum of many.
+type Spend struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Input, cached or not, plus output: the sum of the next four.
+	Tokens              uint64 `protobuf:"varint,1,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	UncachedInputTokens uint64 `protobuf:"varint,2,opt,name=uncached_input_tokens,json=uncachedInputTokens,proto3" json:"uncached_input_tokens,omitempty"`
+	CacheReadTokens     uint64 `protobuf:"varint,3,opt,name=cache_read_tokens,json=cacheReadTokens,proto3" json:"cache_read_tokens,omitempty"`
+	CacheWriteTokens    uint64 `protobuf:"varint,4,opt,name=cache_write_tokens,json=cacheWriteTokens,proto3" json:"cache_write_tokens,omitempty"`
+	OutputTokens        uint64 `protobuf:"varint,5,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	// It leaves out `unpriced_tokens`, and is unset where those are all.
+	Usd   *float64 `protobuf:"fixed64,6,opt,name=usd,proto3,oneof" json:"usd,omitempty"`
+	Calls uint64   `protobuf:"varint,7,opt,name=calls,proto3" json:"calls,omitempty"`
+	// The part of the above that went on summaries.
+	SummaryTokens uint64  `protobuf:"varint,8,opt,name=summary_tokens,json=summaryTokens,proto3" json:"summary_tokens,omitempty"`
+	SummaryUsd    float64 `protobuf:"fixed64,9,opt,name=summary_usd,json=summaryUsd,proto3" json:"summary_usd,omitempty"`
+	SummaryCalls  uint64  `protobuf:"varint,10,opt,name=summary_calls,json=summaryCalls,proto3" json:"summary_calls,omitempty"`
+	// The part of `tokens` that is our own count, as the provider gave none.
+	EstimatedTokens uint64 `protobuf:"varint,11,opt,name=estimated_tokens,json=estimatedTokens,proto3" json:"estimated_tokens,omitempty"`
+	// The part of `tokens` that went to models with no known price.
+	UnpricedTokens uint64 `protobuf:"varint,12,opt,name=unpriced_tokens,json=unpricedTokens,proto3" json:"unpriced_tokens,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Spend) Reset() {
+	*x = Spend{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spend) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spend) ProtoMessage() {}
+
+func (x *Spend) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spend.ProtoReflect.Descriptor instead.
+func (*Spend) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Spend) GetTokens() uint64 {
+	if x != nil {
+		return x.Tokens
+	}
+	return 0
+}
+
+func (x *Spend) GetUncachedInputTokens() uint64 {
+	if x != nil {
+		return x.UncachedInputTokens
+	}
+	return 0
+}
+
+func (x *Spend) GetCacheReadTokens() uint64 {
+	if x != nil {
+		return x.CacheReadTokens
+	}
+	return 0
+}
+
+func (x *Spend) GetCacheWriteTokens() uint64 {
+	if x != nil {
+		return x.CacheWriteTokens
+	}
+	return 0
+}
+
+func (x *Spend) GetOutputTokens() uint64 {
+	if x != nil {
+		return x.OutputTokens
+	}
+	return 0
+}
+
+func (x *Spend) GetUsd() float64 {
+	if x != nil && x.Usd != nil {
+		return *x.Usd
+	}
+	return 0
+}
+
+func (x *Spend) GetCalls() uint64 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+func (x *Spend) GetSummaryTokens() uint64 {
+	if x != nil {
+		return x.SummaryTokens
+	}
+	return 0
+}
+
+func (x *Spend) GetSummaryUsd() float64 {
+	if x != nil {
+		return x.SummaryUsd
+	}
+	return 0
+}
+
+func (x *Spend) GetSummaryCalls() uint64 {
+	if x != nil {
+		return x.SummaryCalls
+	}
+	return 0
+}
+
+func (x *Spend) GetEstimatedTokens() uint64 {
+	if x != nil {
+		return x.EstimatedTokens
+	}
+	return 0
+}
+
+func (x *Spend) GetUnpricedTokens() uint64 {
+	if x != nil {
+		return x.UnpricedTokens
+	}
+	return 0
+}
+
+type GetSpendRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An operator or admin key that names none is given every tenant's.
+	Tenant string `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Any of "tenant", "model", "session", "day", "month", "purpose" and "label:NAME".
+	GroupBy []string `protobuf:"bytes,2,rep,name=group_by,json=groupBy,proto3" json:"group_by,omitempty"`
+	// The first and the last day, as YYYY-MM-DD in UTC. They default to all that is kept.
+	Since string `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	Until string `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	// Only the calls with these values. The keys are those of `group_by`.
+	Where map[string]string `protobuf:"bytes,5,rep,name=where,proto3" json:"where,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// 1,000 when unset; at most 10,000.
+	Limit         uint32 `protobuf:"varint,6,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSpendRequest) Reset() {
+	*x = GetSpendRequest{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSpendRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSpendRequest) ProtoMessage() {}
+
+func (x *GetSpendRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSpendRequest.ProtoReflect.Descriptor instead.
+func (*GetSpendRequest) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GetSpendRequest) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *GetSpendRequest) GetGroupBy() []string {
+	if x != nil {
+		return x.GroupBy
+	}
+	return nil
+}
+
+func (x *GetSpendRequest) GetSince() string {
+	if x != nil {
+		return x.Since
+	}
+	return ""
+}
+
+func (x *GetSpendRequest) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+func (x *GetSpendRequest) GetWhere() map[string]string {
+	if x != nil {
+		return x.Where
+	}
+	return nil
+}
+
+func (x *GetSpendRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type GetSpendResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Costliest first, but by date where they are grouped by day or month.
+	Rows []*SpendRow `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	// Of all rows, those past `limit` too.
+	Total       *Spend `protobuf:"bytes,2,opt,name=total,proto3" json:"total,omitempty"`
+	RowsLeftOut uint32 `protobuf:"varint,3,opt,name=rows_left_out,json=rowsLeftOut,proto3" json:"rows_left_out,omitempty"`
+	// The days that were added up. Rows by session are kept for fewer days than the rest.
+	Since string `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	Until string `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	// The budgets that are for a tenant as a whole, as they stand now.
+	Budgets       []*BudgetStanding `protobuf:"bytes,6,rep,name=budgets,proto3" json:"budgets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSpendResponse) Reset() {
+	*x = GetSpendResponse{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSpendResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSpendResponse) ProtoMessage() {}
+
+func (x *GetSpendResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSpendResponse.ProtoReflect.Descriptor instead.
+func (*GetSpendResponse) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *GetSpendResponse) GetRows() []*SpendRow {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *GetSpendResponse) GetTotal() *Spend {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *GetSpendResponse) GetRowsLeftOut() uint32 {
+	if x != nil {
+		return x.RowsLeftOut
+	}
+	return 0
+}
+
+func (x *GetSpendResponse) GetSince() string {
+	if x != nil {
+		return x.Since
+	}
+	return ""
+}
+
+func (x *GetSpendResponse) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
+func (x *GetSpendResponse) GetBudgets() []*BudgetStanding {
+	if x != nil {
+		return x.Budgets
+	}
+	return nil
+}
+
+type SpendRow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its value for each of `group_by`; empty for a label that the calls lacked.
+	Group map[string]string `protobuf:"bytes,1,rep,name=group,proto3" json:"group,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Spend *Spend            `protobuf:"bytes,2,opt,name=spend,proto3" json:"spend,omitempty"`
+	// These calls came after their day's rows had run out, so only their tenant and day are known.
+	Overflow      bool `protobuf:"varint,3,opt,name=overflow,proto3" json:"overflow,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SpendRow) Reset() {
+	*x = SpendRow{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SpendRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SpendRow) ProtoMessage() {}
+
+func (x *SpendRow) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SpendRow.ProtoReflect.Descriptor instead.
+func (*SpendRow) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *SpendRow) GetGroup() map[string]string {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
+func (x *SpendRow) GetSpend() *Spend {
+	if x != nil {
+		return x.Spend
+	}
+	return nil
+}
+
+func (x *SpendRow) GetOverflow() bool {
+	if x != nil {
+		return x.Overflow
+	}
+	return false
+}
+
+type BudgetStanding struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Tenant string                 `protobuf:"bytes,1,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// As in BudgetRefusal.
+	Budget         string `protobuf:"bytes,2,opt,name=budget,proto3" json:"budget,omitempty"`
+	ResetsAtUnixMs uint64 `protobuf:"varint,3,opt,name=resets_at_unix_ms,json=resetsAtUnixMs,proto3" json:"resets_at_unix_ms,omitempty"`
+	// In tokens or in dollars, as the budget is.
+	Limit         float64 `protobuf:"fixed64,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	Spent         float64 `protobuf:"fixed64,5,opt,name=spent,proto3" json:"spent,omitempty"`
+	WarnOnly      bool    `protobuf:"varint,6,opt,name=warn_only,json=warnOnly,proto3" json:"warn_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BudgetStanding) Reset() {
+	*x = BudgetStanding{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BudgetStanding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BudgetStanding) ProtoMessage() {}
+
+func (x *BudgetStanding) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BudgetStanding.ProtoReflect.Descriptor instead.
+func (*BudgetStanding) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *BudgetStanding) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *BudgetStanding) GetBudget() string {
+	if x != nil {
+		return x.Budget
+	}
+	return ""
+}
+
+func (x *BudgetStanding) GetResetsAtUnixMs() uint64 {
+	if x != nil {
+		return x.ResetsAtUnixMs
+	}
+	return 0
+}
+
+func (x *BudgetStanding) GetLimit() float64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *BudgetStanding) GetSpent() float64 {
+	if x != nil {
+		return x.Spent
+	}
+	return 0
+}
+
+func (x *BudgetStanding) GetWarnOnly() bool {
+	if x != nil {
+		return x.WarnOnly
+	}
+	return false
+}
+
 type ListSessionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// 20 when unset; at most 500.
 	Limit uint32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
 	// A session must carry all of these. The 10,000 sessions under most pressure are searched.
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// As in InspectRequest.
-	Tenant        string `protobuf:"bytes,3,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// As in InspectRequest. With `by_spend`, a key of no tenant may name none, for every tenant's.
+	Tenant string `protobuf:"bytes,3,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	// Rank by what each session has spent, in place of its pressure.
+	BySpend       bool `protobuf:"varint,4,opt,name=by_spend,json=bySpend,proto3" json:"by_spend,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3133,7 +3697,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3146,7 +3710,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{19}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListSessionsRequest) GetLimit() uint32 {
@@ -3170,9 +3734,16 @@ func (x *ListSessionsRequest) GetTenant() string {
 	return ""
 }
 
+func (x *ListSessionsRequest) GetBySpend() bool {
+	if x != nil {
+		return x.BySpend
+	}
+	return false
+}
+
 type ListSessionsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Highest pressure first.
+	// Highest first.
 	Sessions      []*SessionSummary `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3180,7 +3751,7 @@ type ListSessionsResponse struct {
 
 func (x *ListSessionsResponse) Reset() {
 	*x = ListSessionsResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3192,7 +3763,7 @@ func (x *ListSessionsResponse) String() string {
 func (*ListSessionsResponse) ProtoMessage() {}
 
 func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3205,7 +3776,7 @@ func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{20}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListSessionsResponse) GetSessions() []*SessionSummary {
@@ -3226,7 +3797,7 @@ type DeleteSessionRequest struct {
 
 func (x *DeleteSessionRequest) Reset() {
 	*x = DeleteSessionRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3238,7 +3809,7 @@ func (x *DeleteSessionRequest) String() string {
 func (*DeleteSessionRequest) ProtoMessage() {}
 
 func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3251,7 +3822,7 @@ func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSessionRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{21}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DeleteSessionRequest) GetSessionId() string {
@@ -3276,7 +3847,7 @@ type DeleteSessionResponse struct {
 
 func (x *DeleteSessionResponse) Reset() {
 	*x = DeleteSessionResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3288,7 +3859,7 @@ func (x *DeleteSessionResponse) String() string {
 func (*DeleteSessionResponse) ProtoMessage() {}
 
 func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3301,7 +3872,7 @@ func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSessionResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{22}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{28}
 }
 
 type ResetLearnedRequest struct {
@@ -3315,7 +3886,7 @@ type ResetLearnedRequest struct {
 
 func (x *ResetLearnedRequest) Reset() {
 	*x = ResetLearnedRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3327,7 +3898,7 @@ func (x *ResetLearnedRequest) String() string {
 func (*ResetLearnedRequest) ProtoMessage() {}
 
 func (x *ResetLearnedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3340,7 +3911,7 @@ func (x *ResetLearnedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetLearnedRequest.ProtoReflect.Descriptor instead.
 func (*ResetLearnedRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{23}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ResetLearnedRequest) GetModel() string {
@@ -3365,7 +3936,7 @@ type ResetLearnedResponse struct {
 
 func (x *ResetLearnedResponse) Reset() {
 	*x = ResetLearnedResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3377,7 +3948,7 @@ func (x *ResetLearnedResponse) String() string {
 func (*ResetLearnedResponse) ProtoMessage() {}
 
 func (x *ResetLearnedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3390,7 +3961,7 @@ func (x *ResetLearnedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetLearnedResponse.ProtoReflect.Descriptor instead.
 func (*ResetLearnedResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{24}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{30}
 }
 
 type Prompt struct {
@@ -3410,7 +3981,7 @@ type Prompt struct {
 
 func (x *Prompt) Reset() {
 	*x = Prompt{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3422,7 +3993,7 @@ func (x *Prompt) String() string {
 func (*Prompt) ProtoMessage() {}
 
 func (x *Prompt) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3435,7 +4006,7 @@ func (x *Prompt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prompt.ProtoReflect.Descriptor instead.
 func (*Prompt) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{25}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Prompt) GetContent() isPrompt_Content {
@@ -3497,7 +4068,7 @@ type ProviderRequest struct {
 
 func (x *ProviderRequest) Reset() {
 	*x = ProviderRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3509,7 +4080,7 @@ func (x *ProviderRequest) String() string {
 func (*ProviderRequest) ProtoMessage() {}
 
 func (x *ProviderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3522,7 +4093,7 @@ func (x *ProviderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderRequest.ProtoReflect.Descriptor instead.
 func (*ProviderRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{26}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ProviderRequest) GetFormat() Format {
@@ -3552,7 +4123,7 @@ type Conversation struct {
 
 func (x *Conversation) Reset() {
 	*x = Conversation{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3564,7 +4135,7 @@ func (x *Conversation) String() string {
 func (*Conversation) ProtoMessage() {}
 
 func (x *Conversation) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3577,7 +4148,7 @@ func (x *Conversation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conversation.ProtoReflect.Descriptor instead.
 func (*Conversation) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{27}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Conversation) GetSystem() string {
@@ -3614,7 +4185,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3626,7 +4197,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3639,7 +4210,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{28}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Message) GetRole() Role {
@@ -3682,7 +4253,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3694,7 +4265,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3707,7 +4278,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{29}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Block) GetKind() isBlock_Kind {
@@ -3853,7 +4424,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3865,7 +4436,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3878,7 +4449,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{30}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ToolCall) GetId() string {
@@ -3912,7 +4483,7 @@ type ToolResult struct {
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3924,7 +4495,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3937,7 +4508,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{31}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ToolResult) GetCallId() string {
@@ -3965,7 +4536,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3977,7 +4548,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3990,7 +4561,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{32}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Image) GetWidth() uint32 {
@@ -4017,7 +4588,7 @@ type Document struct {
 
 func (x *Document) Reset() {
 	*x = Document{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4029,7 +4600,7 @@ func (x *Document) String() string {
 func (*Document) ProtoMessage() {}
 
 func (x *Document) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4042,7 +4613,7 @@ func (x *Document) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Document.ProtoReflect.Descriptor instead.
 func (*Document) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{33}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Document) GetPages() uint32 {
@@ -4061,7 +4632,7 @@ type Clip struct {
 
 func (x *Clip) Reset() {
 	*x = Clip{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4073,7 +4644,7 @@ func (x *Clip) String() string {
 func (*Clip) ProtoMessage() {}
 
 func (x *Clip) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4086,7 +4657,7 @@ func (x *Clip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clip.ProtoReflect.Descriptor instead.
 func (*Clip) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{34}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Clip) GetSeconds() float64 {
@@ -4111,7 +4682,7 @@ type TokenUsage struct {
 
 func (x *TokenUsage) Reset() {
 	*x = TokenUsage{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4123,7 +4694,7 @@ func (x *TokenUsage) String() string {
 func (*TokenUsage) ProtoMessage() {}
 
 func (x *TokenUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4136,7 +4707,7 @@ func (x *TokenUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenUsage.ProtoReflect.Descriptor instead.
 func (*TokenUsage) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{35}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *TokenUsage) GetUncachedInputTokens() uint32 {
@@ -4186,7 +4757,7 @@ type ProviderResponse struct {
 
 func (x *ProviderResponse) Reset() {
 	*x = ProviderResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4198,7 +4769,7 @@ func (x *ProviderResponse) String() string {
 func (*ProviderResponse) ProtoMessage() {}
 
 func (x *ProviderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4211,7 +4782,7 @@ func (x *ProviderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderResponse.ProtoReflect.Descriptor instead.
 func (*ProviderResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{36}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ProviderResponse) GetFormat() Format {
@@ -4240,7 +4811,7 @@ type ProviderError struct {
 
 func (x *ProviderError) Reset() {
 	*x = ProviderError{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4252,7 +4823,7 @@ func (x *ProviderError) String() string {
 func (*ProviderError) ProtoMessage() {}
 
 func (x *ProviderError) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4265,7 +4836,7 @@ func (x *ProviderError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderError.ProtoReflect.Descriptor instead.
 func (*ProviderError) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{37}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ProviderError) GetStatus() uint32 {
@@ -4308,7 +4879,7 @@ type Measurement struct {
 
 func (x *Measurement) Reset() {
 	*x = Measurement{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4320,7 +4891,7 @@ func (x *Measurement) String() string {
 func (*Measurement) ProtoMessage() {}
 
 func (x *Measurement) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4333,7 +4904,7 @@ func (x *Measurement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
 func (*Measurement) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{38}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Measurement) GetTokens() uint32 {
@@ -4421,7 +4992,7 @@ type Breakdown struct {
 
 func (x *Breakdown) Reset() {
 	*x = Breakdown{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4433,7 +5004,7 @@ func (x *Breakdown) String() string {
 func (*Breakdown) ProtoMessage() {}
 
 func (x *Breakdown) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4446,7 +5017,7 @@ func (x *Breakdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Breakdown.ProtoReflect.Descriptor instead.
 func (*Breakdown) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{39}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Breakdown) GetSystem() uint32 {
@@ -4495,7 +5066,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4507,7 +5078,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4520,7 +5091,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{40}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Warning) GetCode() string {
@@ -4566,7 +5137,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4578,7 +5149,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4591,7 +5162,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{41}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Budget) GetContextWindow() uint32 {
@@ -4718,7 +5289,7 @@ type CompactionPlan struct {
 
 func (x *CompactionPlan) Reset() {
 	*x = CompactionPlan{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4730,7 +5301,7 @@ func (x *CompactionPlan) String() string {
 func (*CompactionPlan) ProtoMessage() {}
 
 func (x *CompactionPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4743,7 +5314,7 @@ func (x *CompactionPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactionPlan.ProtoReflect.Descriptor instead.
 func (*CompactionPlan) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{42}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CompactionPlan) GetKeepFrom() uint32 {
@@ -4827,7 +5398,7 @@ type MediaDrop struct {
 
 func (x *MediaDrop) Reset() {
 	*x = MediaDrop{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4839,7 +5410,7 @@ func (x *MediaDrop) String() string {
 func (*MediaDrop) ProtoMessage() {}
 
 func (x *MediaDrop) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4852,7 +5423,7 @@ func (x *MediaDrop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MediaDrop.ProtoReflect.Descriptor instead.
 func (*MediaDrop) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{43}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *MediaDrop) GetMessageIndex() uint32 {
@@ -4881,7 +5452,7 @@ type PrunableResult struct {
 
 func (x *PrunableResult) Reset() {
 	*x = PrunableResult{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4893,7 +5464,7 @@ func (x *PrunableResult) String() string {
 func (*PrunableResult) ProtoMessage() {}
 
 func (x *PrunableResult) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4906,7 +5477,7 @@ func (x *PrunableResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrunableResult.ProtoReflect.Descriptor instead.
 func (*PrunableResult) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{44}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *PrunableResult) GetCallId() string {
@@ -4954,7 +5525,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4966,7 +5537,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4979,7 +5550,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{45}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -5061,7 +5632,7 @@ type Anchor struct {
 
 func (x *Anchor) Reset() {
 	*x = Anchor{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5073,7 +5644,7 @@ func (x *Anchor) String() string {
 func (*Anchor) ProtoMessage() {}
 
 func (x *Anchor) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5086,7 +5657,7 @@ func (x *Anchor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Anchor.ProtoReflect.Descriptor instead.
 func (*Anchor) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{46}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Anchor) GetModel() string {
@@ -5152,7 +5723,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5164,7 +5735,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5177,7 +5748,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{47}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Decision) GetModel() string {
@@ -5283,7 +5854,7 @@ type LearnedLimit struct {
 
 func (x *LearnedLimit) Reset() {
 	*x = LearnedLimit{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5295,7 +5866,7 @@ func (x *LearnedLimit) String() string {
 func (*LearnedLimit) ProtoMessage() {}
 
 func (x *LearnedLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5308,7 +5879,7 @@ func (x *LearnedLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LearnedLimit.ProtoReflect.Descriptor instead.
 func (*LearnedLimit) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{48}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *LearnedLimit) GetModel() string {
@@ -5416,7 +5987,7 @@ type LearnedRatio struct {
 
 func (x *LearnedRatio) Reset() {
 	*x = LearnedRatio{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5428,7 +5999,7 @@ func (x *LearnedRatio) String() string {
 func (*LearnedRatio) ProtoMessage() {}
 
 func (x *LearnedRatio) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5441,7 +6012,7 @@ func (x *LearnedRatio) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LearnedRatio.ProtoReflect.Descriptor instead.
 func (*LearnedRatio) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{49}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *LearnedRatio) GetModel() string {
@@ -5492,13 +6063,16 @@ type SessionSummary struct {
 	Source          Source                 `protobuf:"varint,9,opt,name=source,proto3,enum=ctxbudget.v1.Source" json:"source,omitempty"`
 	Labels          map[string]string      `protobuf:"bytes,10,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	DecidedAtUnixMs uint64                 `protobuf:"varint,11,opt,name=decided_at_unix_ms,json=decidedAtUnixMs,proto3" json:"decided_at_unix_ms,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// These two are set with `by_spend`.
+	Tenant        string `protobuf:"bytes,12,opt,name=tenant,proto3" json:"tenant,omitempty"`
+	Spend         *Spend `protobuf:"bytes,13,opt,name=spend,proto3" json:"spend,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SessionSummary) Reset() {
 	*x = SessionSummary{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5510,7 +6084,7 @@ func (x *SessionSummary) String() string {
 func (*SessionSummary) ProtoMessage() {}
 
 func (x *SessionSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5523,7 +6097,7 @@ func (x *SessionSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionSummary.ProtoReflect.Descriptor instead.
 func (*SessionSummary) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{50}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *SessionSummary) GetSessionId() string {
@@ -5603,6 +6177,20 @@ func (x *SessionSummary) GetDecidedAtUnixMs() uint64 {
 	return 0
 }
 
+func (x *SessionSummary) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
+func (x *SessionSummary) GetSpend() *Spend {
+	if x != nil {
+		return x.Spend
+	}
+	return nil
+}
+
 var File_ctxbudget_v1_budget_proto protoreflect.FileDescriptor
 
 const file_ctxbudget_v1_budget_proto_rawDesc = "" +
@@ -5649,11 +6237,12 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	" \x01(\bR\tfitNeeded\x12\x1c\n" +
 	"\tobserving\x18\v \x01(\bR\tobserving\x125\n" +
 	"\arefusal\x18\f \x01(\v2\x1b.ctxbudget.v1.BudgetRefusalR\arefusal\x12#\n" +
-	"\rstreams_usage\x18\r \x01(\bR\fstreamsUsage\"\x85\x01\n" +
+	"\rstreams_usage\x18\r \x01(\bR\fstreamsUsage\"\xa3\x01\n" +
 	"\rBudgetRefusal\x12\x16\n" +
 	"\x06budget\x18\x01 \x01(\tR\x06budget\x12)\n" +
 	"\x11resets_at_unix_ms\x18\x02 \x01(\x04R\x0eresetsAtUnixMs\x121\n" +
-	"\x05error\x18\x03 \x01(\v2\x1b.ctxbudget.v1.ProviderErrorR\x05error\"j\n" +
+	"\x05error\x18\x03 \x01(\v2\x1b.ctxbudget.v1.ProviderErrorR\x05error\x12\x1c\n" +
+	"\ttemporary\x18\x04 \x01(\bR\ttemporary\"j\n" +
 	"\x06Shrink\x12#\n" +
 	"\rmessage_index\x18\x01 \x01(\rR\fmessageIndex\x12\x16\n" +
 	"\x06tokens\x18\x02 \x01(\rR\x06tokens\x12#\n" +
@@ -5804,18 +6393,76 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x0eInspectRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +
-	"\x06tenant\x18\x02 \x01(\tR\x06tenant\"\xf3\x02\n" +
+	"\x06tenant\x18\x02 \x01(\tR\x06tenant\"\xd6\x03\n" +
 	"\x0fInspectResponse\x12.\n" +
 	"\aanchors\x18\x01 \x03(\v2\x14.ctxbudget.v1.AnchorR\aanchors\x12;\n" +
 	"\rlast_decision\x18\x02 \x01(\v2\x16.ctxbudget.v1.DecisionR\flastDecision\x12A\n" +
 	"\x0elearned_limits\x18\x03 \x03(\v2\x1a.ctxbudget.v1.LearnedLimitR\rlearnedLimits\x12A\n" +
 	"\x0elearned_ratios\x18\x04 \x03(\v2\x1a.ctxbudget.v1.LearnedRatioR\rlearnedRatios\x129\n" +
 	"\rlast_remedies\x18\x05 \x03(\v2\x14.ctxbudget.v1.RemedyR\flastRemedies\x122\n" +
-	"\x16last_fitted_at_unix_ms\x18\x06 \x01(\x04R\x12lastFittedAtUnixMs\"\xc5\x01\n" +
+	"\x16last_fitted_at_unix_ms\x18\x06 \x01(\x04R\x12lastFittedAtUnixMs\x126\n" +
+	"\btimeline\x18\a \x03(\v2\x1a.ctxbudget.v1.SessionEventR\btimeline\x12)\n" +
+	"\x05spend\x18\b \x01(\v2\x13.ctxbudget.v1.SpendR\x05spend\"z\n" +
+	"\fSessionEvent\x12\x1c\n" +
+	"\n" +
+	"at_unix_ms\x18\x01 \x01(\x04R\batUnixMs\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06tokens\x18\x03 \x01(\rR\x06tokens\x12 \n" +
+	"\vexplanation\x18\x04 \x01(\tR\vexplanation\"\xc8\x03\n" +
+	"\x05Spend\x12\x16\n" +
+	"\x06tokens\x18\x01 \x01(\x04R\x06tokens\x122\n" +
+	"\x15uncached_input_tokens\x18\x02 \x01(\x04R\x13uncachedInputTokens\x12*\n" +
+	"\x11cache_read_tokens\x18\x03 \x01(\x04R\x0fcacheReadTokens\x12,\n" +
+	"\x12cache_write_tokens\x18\x04 \x01(\x04R\x10cacheWriteTokens\x12#\n" +
+	"\routput_tokens\x18\x05 \x01(\x04R\foutputTokens\x12\x15\n" +
+	"\x03usd\x18\x06 \x01(\x01H\x00R\x03usd\x88\x01\x01\x12\x14\n" +
+	"\x05calls\x18\a \x01(\x04R\x05calls\x12%\n" +
+	"\x0esummary_tokens\x18\b \x01(\x04R\rsummaryTokens\x12\x1f\n" +
+	"\vsummary_usd\x18\t \x01(\x01R\n" +
+	"summaryUsd\x12#\n" +
+	"\rsummary_calls\x18\n" +
+	" \x01(\x04R\fsummaryCalls\x12)\n" +
+	"\x10estimated_tokens\x18\v \x01(\x04R\x0festimatedTokens\x12'\n" +
+	"\x0funpriced_tokens\x18\f \x01(\x04R\x0eunpricedTokensB\x06\n" +
+	"\x04_usd\"\x80\x02\n" +
+	"\x0fGetSpendRequest\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x19\n" +
+	"\bgroup_by\x18\x02 \x03(\tR\agroupBy\x12\x14\n" +
+	"\x05since\x18\x03 \x01(\tR\x05since\x12\x14\n" +
+	"\x05until\x18\x04 \x01(\tR\x05until\x12>\n" +
+	"\x05where\x18\x05 \x03(\v2(.ctxbudget.v1.GetSpendRequest.WhereEntryR\x05where\x12\x14\n" +
+	"\x05limit\x18\x06 \x01(\rR\x05limit\x1a8\n" +
+	"\n" +
+	"WhereEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf1\x01\n" +
+	"\x10GetSpendResponse\x12*\n" +
+	"\x04rows\x18\x01 \x03(\v2\x16.ctxbudget.v1.SpendRowR\x04rows\x12)\n" +
+	"\x05total\x18\x02 \x01(\v2\x13.ctxbudget.v1.SpendR\x05total\x12\"\n" +
+	"\rrows_left_out\x18\x03 \x01(\rR\vrowsLeftOut\x12\x14\n" +
+	"\x05since\x18\x04 \x01(\tR\x05since\x12\x14\n" +
+	"\x05until\x18\x05 \x01(\tR\x05until\x126\n" +
+	"\abudgets\x18\x06 \x03(\v2\x1c.ctxbudget.v1.BudgetStandingR\abudgets\"\xc4\x01\n" +
+	"\bSpendRow\x127\n" +
+	"\x05group\x18\x01 \x03(\v2!.ctxbudget.v1.SpendRow.GroupEntryR\x05group\x12)\n" +
+	"\x05spend\x18\x02 \x01(\v2\x13.ctxbudget.v1.SpendR\x05spend\x12\x1a\n" +
+	"\boverflow\x18\x03 \x01(\bR\boverflow\x1a8\n" +
+	"\n" +
+	"GroupEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb4\x01\n" +
+	"\x0eBudgetStanding\x12\x16\n" +
+	"\x06tenant\x18\x01 \x01(\tR\x06tenant\x12\x16\n" +
+	"\x06budget\x18\x02 \x01(\tR\x06budget\x12)\n" +
+	"\x11resets_at_unix_ms\x18\x03 \x01(\x04R\x0eresetsAtUnixMs\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\x01R\x05limit\x12\x14\n" +
+	"\x05spent\x18\x05 \x01(\x01R\x05spent\x12\x1b\n" +
+	"\twarn_only\x18\x06 \x01(\bR\bwarnOnly\"\xe0\x01\n" +
 	"\x13ListSessionsRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\rR\x05limit\x12E\n" +
 	"\x06labels\x18\x02 \x03(\v2-.ctxbudget.v1.ListSessionsRequest.LabelsEntryR\x06labels\x12\x16\n" +
-	"\x06tenant\x18\x03 \x01(\tR\x06tenant\x1a9\n" +
+	"\x06tenant\x18\x03 \x01(\tR\x06tenant\x12\x19\n" +
+	"\bby_spend\x18\x04 \x01(\bR\abySpend\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"P\n" +
@@ -6020,7 +6667,7 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\testimator\x18\x02 \x01(\tR\testimator\x12\x14\n" +
 	"\x05ratio\x18\x03 \x01(\x01R\x05ratio\x12#\n" +
 	"\rhidden_tokens\x18\x04 \x01(\rR\fhiddenTokens\x12)\n" +
-	"\x05scope\x18\x05 \x01(\x0e2\x13.ctxbudget.v1.ScopeR\x05scope\"\xe4\x03\n" +
+	"\x05scope\x18\x05 \x01(\x0e2\x13.ctxbudget.v1.ScopeR\x05scope\"\xa7\x04\n" +
 	"\x0eSessionSummary\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x14\n" +
@@ -6036,7 +6683,9 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x06source\x18\t \x01(\x0e2\x14.ctxbudget.v1.SourceR\x06source\x12@\n" +
 	"\x06labels\x18\n" +
 	" \x03(\v2(.ctxbudget.v1.SessionSummary.LabelsEntryR\x06labels\x12+\n" +
-	"\x12decided_at_unix_ms\x18\v \x01(\x04R\x0fdecidedAtUnixMs\x1a9\n" +
+	"\x12decided_at_unix_ms\x18\v \x01(\x04R\x0fdecidedAtUnixMs\x12\x16\n" +
+	"\x06tenant\x18\f \x01(\tR\x06tenant\x12)\n" +
+	"\x05spend\x18\r \x01(\v2\x13.ctxbudget.v1.SpendR\x05spend\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*I\n" +
@@ -6173,14 +6822,15 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x05Scope\x12\x15\n" +
 	"\x11SCOPE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSCOPE_SESSION\x10\x01\x12\x10\n" +
-	"\fSCOPE_TENANT\x10\x022\xff\x04\n" +
+	"\fSCOPE_TENANT\x10\x022\xca\x05\n" +
 	"\rBudgetService\x12C\n" +
 	"\x06Decide\x12\x1b.ctxbudget.v1.DecideRequest\x1a\x1c.ctxbudget.v1.DecideResponse\x12:\n" +
 	"\x03Fit\x12\x18.ctxbudget.v1.FitRequest\x1a\x19.ctxbudget.v1.FitResponse\x12I\n" +
 	"\bEstimate\x12\x1d.ctxbudget.v1.EstimateRequest\x1a\x1e.ctxbudget.v1.EstimateResponse\x12R\n" +
 	"\vRecordUsage\x12 .ctxbudget.v1.RecordUsageRequest\x1a!.ctxbudget.v1.RecordUsageResponse\x12F\n" +
 	"\aInspect\x12\x1c.ctxbudget.v1.InspectRequest\x1a\x1d.ctxbudget.v1.InspectResponse\x12U\n" +
-	"\fListSessions\x12!.ctxbudget.v1.ListSessionsRequest\x1a\".ctxbudget.v1.ListSessionsResponse\x12X\n" +
+	"\fListSessions\x12!.ctxbudget.v1.ListSessionsRequest\x1a\".ctxbudget.v1.ListSessionsResponse\x12I\n" +
+	"\bGetSpend\x12\x1d.ctxbudget.v1.GetSpendRequest\x1a\x1e.ctxbudget.v1.GetSpendResponse\x12X\n" +
 	"\rDeleteSession\x12\".ctxbudget.v1.DeleteSessionRequest\x1a#.ctxbudget.v1.DeleteSessionResponse\x12U\n" +
 	"\fResetLearned\x12!.ctxbudget.v1.ResetLearnedRequest\x1a\".ctxbudget.v1.ResetLearnedResponseb\x06proto3"
 
@@ -6197,7 +6847,7 @@ func file_ctxbudget_v1_budget_proto_rawDescGZIP() []byte {
 }
 
 var file_ctxbudget_v1_budget_proto_enumTypes = make([]protoimpl.EnumInfo, 17)
-var file_ctxbudget_v1_budget_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_ctxbudget_v1_budget_proto_msgTypes = make([]protoimpl.MessageInfo, 65)
 var file_ctxbudget_v1_budget_proto_goTypes = []any{
 	(Naming)(0),                   // 0: ctxbudget.v1.Naming
 	(Streaming)(0),                // 1: ctxbudget.v1.Streaming
@@ -6235,153 +6885,172 @@ var file_ctxbudget_v1_budget_proto_goTypes = []any{
 	(*RecordUsageResponse)(nil),   // 33: ctxbudget.v1.RecordUsageResponse
 	(*InspectRequest)(nil),        // 34: ctxbudget.v1.InspectRequest
 	(*InspectResponse)(nil),       // 35: ctxbudget.v1.InspectResponse
-	(*ListSessionsRequest)(nil),   // 36: ctxbudget.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),  // 37: ctxbudget.v1.ListSessionsResponse
-	(*DeleteSessionRequest)(nil),  // 38: ctxbudget.v1.DeleteSessionRequest
-	(*DeleteSessionResponse)(nil), // 39: ctxbudget.v1.DeleteSessionResponse
-	(*ResetLearnedRequest)(nil),   // 40: ctxbudget.v1.ResetLearnedRequest
-	(*ResetLearnedResponse)(nil),  // 41: ctxbudget.v1.ResetLearnedResponse
-	(*Prompt)(nil),                // 42: ctxbudget.v1.Prompt
-	(*ProviderRequest)(nil),       // 43: ctxbudget.v1.ProviderRequest
-	(*Conversation)(nil),          // 44: ctxbudget.v1.Conversation
-	(*Message)(nil),               // 45: ctxbudget.v1.Message
-	(*Block)(nil),                 // 46: ctxbudget.v1.Block
-	(*ToolCall)(nil),              // 47: ctxbudget.v1.ToolCall
-	(*ToolResult)(nil),            // 48: ctxbudget.v1.ToolResult
-	(*Image)(nil),                 // 49: ctxbudget.v1.Image
-	(*Document)(nil),              // 50: ctxbudget.v1.Document
-	(*Clip)(nil),                  // 51: ctxbudget.v1.Clip
-	(*TokenUsage)(nil),            // 52: ctxbudget.v1.TokenUsage
-	(*ProviderResponse)(nil),      // 53: ctxbudget.v1.ProviderResponse
-	(*ProviderError)(nil),         // 54: ctxbudget.v1.ProviderError
-	(*Measurement)(nil),           // 55: ctxbudget.v1.Measurement
-	(*Breakdown)(nil),             // 56: ctxbudget.v1.Breakdown
-	(*Warning)(nil),               // 57: ctxbudget.v1.Warning
-	(*Budget)(nil),                // 58: ctxbudget.v1.Budget
-	(*CompactionPlan)(nil),        // 59: ctxbudget.v1.CompactionPlan
-	(*MediaDrop)(nil),             // 60: ctxbudget.v1.MediaDrop
-	(*PrunableResult)(nil),        // 61: ctxbudget.v1.PrunableResult
-	(*Failure)(nil),               // 62: ctxbudget.v1.Failure
-	(*Anchor)(nil),                // 63: ctxbudget.v1.Anchor
-	(*Decision)(nil),              // 64: ctxbudget.v1.Decision
-	(*LearnedLimit)(nil),          // 65: ctxbudget.v1.LearnedLimit
-	(*LearnedRatio)(nil),          // 66: ctxbudget.v1.LearnedRatio
-	(*SessionSummary)(nil),        // 67: ctxbudget.v1.SessionSummary
-	nil,                           // 68: ctxbudget.v1.DecideRequest.LabelsEntry
-	nil,                           // 69: ctxbudget.v1.FitRequest.LabelsEntry
-	nil,                           // 70: ctxbudget.v1.UncheckedCall.LabelsEntry
-	nil,                           // 71: ctxbudget.v1.ListSessionsRequest.LabelsEntry
-	nil,                           // 72: ctxbudget.v1.Decision.LabelsEntry
-	nil,                           // 73: ctxbudget.v1.SessionSummary.LabelsEntry
+	(*SessionEvent)(nil),          // 36: ctxbudget.v1.SessionEvent
+	(*Spend)(nil),                 // 37: ctxbudget.v1.Spend
+	(*GetSpendRequest)(nil),       // 38: ctxbudget.v1.GetSpendRequest
+	(*GetSpendResponse)(nil),      // 39: ctxbudget.v1.GetSpendResponse
+	(*SpendRow)(nil),              // 40: ctxbudget.v1.SpendRow
+	(*BudgetStanding)(nil),        // 41: ctxbudget.v1.BudgetStanding
+	(*ListSessionsRequest)(nil),   // 42: ctxbudget.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),  // 43: ctxbudget.v1.ListSessionsResponse
+	(*DeleteSessionRequest)(nil),  // 44: ctxbudget.v1.DeleteSessionRequest
+	(*DeleteSessionResponse)(nil), // 45: ctxbudget.v1.DeleteSessionResponse
+	(*ResetLearnedRequest)(nil),   // 46: ctxbudget.v1.ResetLearnedRequest
+	(*ResetLearnedResponse)(nil),  // 47: ctxbudget.v1.ResetLearnedResponse
+	(*Prompt)(nil),                // 48: ctxbudget.v1.Prompt
+	(*ProviderRequest)(nil),       // 49: ctxbudget.v1.ProviderRequest
+	(*Conversation)(nil),          // 50: ctxbudget.v1.Conversation
+	(*Message)(nil),               // 51: ctxbudget.v1.Message
+	(*Block)(nil),                 // 52: ctxbudget.v1.Block
+	(*ToolCall)(nil),              // 53: ctxbudget.v1.ToolCall
+	(*ToolResult)(nil),            // 54: ctxbudget.v1.ToolResult
+	(*Image)(nil),                 // 55: ctxbudget.v1.Image
+	(*Document)(nil),              // 56: ctxbudget.v1.Document
+	(*Clip)(nil),                  // 57: ctxbudget.v1.Clip
+	(*TokenUsage)(nil),            // 58: ctxbudget.v1.TokenUsage
+	(*ProviderResponse)(nil),      // 59: ctxbudget.v1.ProviderResponse
+	(*ProviderError)(nil),         // 60: ctxbudget.v1.ProviderError
+	(*Measurement)(nil),           // 61: ctxbudget.v1.Measurement
+	(*Breakdown)(nil),             // 62: ctxbudget.v1.Breakdown
+	(*Warning)(nil),               // 63: ctxbudget.v1.Warning
+	(*Budget)(nil),                // 64: ctxbudget.v1.Budget
+	(*CompactionPlan)(nil),        // 65: ctxbudget.v1.CompactionPlan
+	(*MediaDrop)(nil),             // 66: ctxbudget.v1.MediaDrop
+	(*PrunableResult)(nil),        // 67: ctxbudget.v1.PrunableResult
+	(*Failure)(nil),               // 68: ctxbudget.v1.Failure
+	(*Anchor)(nil),                // 69: ctxbudget.v1.Anchor
+	(*Decision)(nil),              // 70: ctxbudget.v1.Decision
+	(*LearnedLimit)(nil),          // 71: ctxbudget.v1.LearnedLimit
+	(*LearnedRatio)(nil),          // 72: ctxbudget.v1.LearnedRatio
+	(*SessionSummary)(nil),        // 73: ctxbudget.v1.SessionSummary
+	nil,                           // 74: ctxbudget.v1.DecideRequest.LabelsEntry
+	nil,                           // 75: ctxbudget.v1.FitRequest.LabelsEntry
+	nil,                           // 76: ctxbudget.v1.UncheckedCall.LabelsEntry
+	nil,                           // 77: ctxbudget.v1.GetSpendRequest.WhereEntry
+	nil,                           // 78: ctxbudget.v1.SpendRow.GroupEntry
+	nil,                           // 79: ctxbudget.v1.ListSessionsRequest.LabelsEntry
+	nil,                           // 80: ctxbudget.v1.Decision.LabelsEntry
+	nil,                           // 81: ctxbudget.v1.SessionSummary.LabelsEntry
 }
 var file_ctxbudget_v1_budget_proto_depIdxs = []int32{
-	42, // 0: ctxbudget.v1.DecideRequest.prompt:type_name -> ctxbudget.v1.Prompt
-	68, // 1: ctxbudget.v1.DecideRequest.labels:type_name -> ctxbudget.v1.DecideRequest.LabelsEntry
-	11, // 2: ctxbudget.v1.DecideResponse.action:type_name -> ctxbudget.v1.Action
-	12, // 3: ctxbudget.v1.DecideResponse.cause:type_name -> ctxbudget.v1.Cause
-	55, // 4: ctxbudget.v1.DecideResponse.measurement:type_name -> ctxbudget.v1.Measurement
-	58, // 5: ctxbudget.v1.DecideResponse.budget:type_name -> ctxbudget.v1.Budget
-	59, // 6: ctxbudget.v1.DecideResponse.plan:type_name -> ctxbudget.v1.CompactionPlan
-	20, // 7: ctxbudget.v1.DecideResponse.shrink:type_name -> ctxbudget.v1.Shrink
-	19, // 8: ctxbudget.v1.DecideResponse.refusal:type_name -> ctxbudget.v1.BudgetRefusal
-	54, // 9: ctxbudget.v1.BudgetRefusal.error:type_name -> ctxbudget.v1.ProviderError
-	42, // 10: ctxbudget.v1.FitRequest.prompt:type_name -> ctxbudget.v1.Prompt
-	69, // 11: ctxbudget.v1.FitRequest.labels:type_name -> ctxbudget.v1.FitRequest.LabelsEntry
-	53, // 12: ctxbudget.v1.FitRequest.summary_response:type_name -> ctxbudget.v1.ProviderResponse
-	54, // 13: ctxbudget.v1.FitRequest.summary_error:type_name -> ctxbudget.v1.ProviderError
-	22, // 14: ctxbudget.v1.FitRequest.views:type_name -> ctxbudget.v1.View
-	0,  // 15: ctxbudget.v1.FitRequest.naming:type_name -> ctxbudget.v1.Naming
-	23, // 16: ctxbudget.v1.FitRequest.abilities:type_name -> ctxbudget.v1.Abilities
-	25, // 17: ctxbudget.v1.FitRequest.summary_answers:type_name -> ctxbudget.v1.SummaryAnswer
-	1,  // 18: ctxbudget.v1.Abilities.streaming:type_name -> ctxbudget.v1.Streaming
-	53, // 19: ctxbudget.v1.SummaryAnswer.response:type_name -> ctxbudget.v1.ProviderResponse
-	54, // 20: ctxbudget.v1.SummaryAnswer.error:type_name -> ctxbudget.v1.ProviderError
-	2,  // 21: ctxbudget.v1.FitResponse.status:type_name -> ctxbudget.v1.FitStatus
-	28, // 22: ctxbudget.v1.FitResponse.remedies:type_name -> ctxbudget.v1.Remedy
-	18, // 23: ctxbudget.v1.FitResponse.decision:type_name -> ctxbudget.v1.DecideResponse
-	22, // 24: ctxbudget.v1.FitResponse.views:type_name -> ctxbudget.v1.View
-	24, // 25: ctxbudget.v1.FitResponse.summary_calls:type_name -> ctxbudget.v1.SummaryCall
-	27, // 26: ctxbudget.v1.FitResponse.summary_costs:type_name -> ctxbudget.v1.SummaryCost
-	28, // 27: ctxbudget.v1.FitResponse.observed:type_name -> ctxbudget.v1.Remedy
-	52, // 28: ctxbudget.v1.SummaryCost.usage:type_name -> ctxbudget.v1.TokenUsage
-	3,  // 29: ctxbudget.v1.Remedy.kind:type_name -> ctxbudget.v1.RemedyKind
-	12, // 30: ctxbudget.v1.Remedy.cause:type_name -> ctxbudget.v1.Cause
-	42, // 31: ctxbudget.v1.EstimateRequest.prompt:type_name -> ctxbudget.v1.Prompt
-	55, // 32: ctxbudget.v1.EstimateResponse.measurement:type_name -> ctxbudget.v1.Measurement
-	58, // 33: ctxbudget.v1.EstimateResponse.budget:type_name -> ctxbudget.v1.Budget
-	6,  // 34: ctxbudget.v1.RecordUsageRequest.purpose:type_name -> ctxbudget.v1.Purpose
-	52, // 35: ctxbudget.v1.RecordUsageRequest.usage:type_name -> ctxbudget.v1.TokenUsage
-	53, // 36: ctxbudget.v1.RecordUsageRequest.provider_response:type_name -> ctxbudget.v1.ProviderResponse
-	54, // 37: ctxbudget.v1.RecordUsageRequest.provider_error:type_name -> ctxbudget.v1.ProviderError
-	32, // 38: ctxbudget.v1.RecordUsageRequest.unchecked:type_name -> ctxbudget.v1.UncheckedCall
-	70, // 39: ctxbudget.v1.UncheckedCall.labels:type_name -> ctxbudget.v1.UncheckedCall.LabelsEntry
-	8,  // 40: ctxbudget.v1.RecordUsageResponse.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
-	52, // 41: ctxbudget.v1.RecordUsageResponse.usage:type_name -> ctxbudget.v1.TokenUsage
-	62, // 42: ctxbudget.v1.RecordUsageResponse.failure:type_name -> ctxbudget.v1.Failure
-	57, // 43: ctxbudget.v1.RecordUsageResponse.warnings:type_name -> ctxbudget.v1.Warning
-	63, // 44: ctxbudget.v1.InspectResponse.anchors:type_name -> ctxbudget.v1.Anchor
-	64, // 45: ctxbudget.v1.InspectResponse.last_decision:type_name -> ctxbudget.v1.Decision
-	65, // 46: ctxbudget.v1.InspectResponse.learned_limits:type_name -> ctxbudget.v1.LearnedLimit
-	66, // 47: ctxbudget.v1.InspectResponse.learned_ratios:type_name -> ctxbudget.v1.LearnedRatio
-	28, // 48: ctxbudget.v1.InspectResponse.last_remedies:type_name -> ctxbudget.v1.Remedy
-	71, // 49: ctxbudget.v1.ListSessionsRequest.labels:type_name -> ctxbudget.v1.ListSessionsRequest.LabelsEntry
-	67, // 50: ctxbudget.v1.ListSessionsResponse.sessions:type_name -> ctxbudget.v1.SessionSummary
-	43, // 51: ctxbudget.v1.Prompt.provider_request:type_name -> ctxbudget.v1.ProviderRequest
-	44, // 52: ctxbudget.v1.Prompt.conversation:type_name -> ctxbudget.v1.Conversation
-	4,  // 53: ctxbudget.v1.ProviderRequest.format:type_name -> ctxbudget.v1.Format
-	45, // 54: ctxbudget.v1.Conversation.messages:type_name -> ctxbudget.v1.Message
-	5,  // 55: ctxbudget.v1.Message.role:type_name -> ctxbudget.v1.Role
-	46, // 56: ctxbudget.v1.Message.blocks:type_name -> ctxbudget.v1.Block
-	47, // 57: ctxbudget.v1.Block.tool_call:type_name -> ctxbudget.v1.ToolCall
-	48, // 58: ctxbudget.v1.Block.tool_result:type_name -> ctxbudget.v1.ToolResult
-	49, // 59: ctxbudget.v1.Block.image:type_name -> ctxbudget.v1.Image
-	50, // 60: ctxbudget.v1.Block.document:type_name -> ctxbudget.v1.Document
-	51, // 61: ctxbudget.v1.Block.audio:type_name -> ctxbudget.v1.Clip
-	51, // 62: ctxbudget.v1.Block.video:type_name -> ctxbudget.v1.Clip
-	46, // 63: ctxbudget.v1.ToolResult.blocks:type_name -> ctxbudget.v1.Block
-	4,  // 64: ctxbudget.v1.ProviderResponse.format:type_name -> ctxbudget.v1.Format
-	7,  // 65: ctxbudget.v1.Measurement.source:type_name -> ctxbudget.v1.Source
-	8,  // 66: ctxbudget.v1.Measurement.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
-	56, // 67: ctxbudget.v1.Measurement.breakdown:type_name -> ctxbudget.v1.Breakdown
-	57, // 68: ctxbudget.v1.Measurement.warnings:type_name -> ctxbudget.v1.Warning
-	9,  // 69: ctxbudget.v1.Budget.window_source:type_name -> ctxbudget.v1.WindowSource
-	10, // 70: ctxbudget.v1.Budget.over_budget:type_name -> ctxbudget.v1.Partition
-	61, // 71: ctxbudget.v1.CompactionPlan.prunable:type_name -> ctxbudget.v1.PrunableResult
-	60, // 72: ctxbudget.v1.CompactionPlan.drop_media:type_name -> ctxbudget.v1.MediaDrop
-	13, // 73: ctxbudget.v1.Failure.kind:type_name -> ctxbudget.v1.FailureKind
-	11, // 74: ctxbudget.v1.Decision.action:type_name -> ctxbudget.v1.Action
-	12, // 75: ctxbudget.v1.Decision.cause:type_name -> ctxbudget.v1.Cause
-	55, // 76: ctxbudget.v1.Decision.measurement:type_name -> ctxbudget.v1.Measurement
-	58, // 77: ctxbudget.v1.Decision.budget:type_name -> ctxbudget.v1.Budget
-	72, // 78: ctxbudget.v1.Decision.labels:type_name -> ctxbudget.v1.Decision.LabelsEntry
-	15, // 79: ctxbudget.v1.LearnedLimit.kind:type_name -> ctxbudget.v1.LimitKind
-	16, // 80: ctxbudget.v1.LearnedLimit.scope:type_name -> ctxbudget.v1.Scope
-	14, // 81: ctxbudget.v1.LearnedLimit.basis:type_name -> ctxbudget.v1.LimitBasis
-	16, // 82: ctxbudget.v1.LearnedRatio.scope:type_name -> ctxbudget.v1.Scope
-	11, // 83: ctxbudget.v1.SessionSummary.action:type_name -> ctxbudget.v1.Action
-	7,  // 84: ctxbudget.v1.SessionSummary.source:type_name -> ctxbudget.v1.Source
-	73, // 85: ctxbudget.v1.SessionSummary.labels:type_name -> ctxbudget.v1.SessionSummary.LabelsEntry
-	17, // 86: ctxbudget.v1.BudgetService.Decide:input_type -> ctxbudget.v1.DecideRequest
-	21, // 87: ctxbudget.v1.BudgetService.Fit:input_type -> ctxbudget.v1.FitRequest
-	29, // 88: ctxbudget.v1.BudgetService.Estimate:input_type -> ctxbudget.v1.EstimateRequest
-	31, // 89: ctxbudget.v1.BudgetService.RecordUsage:input_type -> ctxbudget.v1.RecordUsageRequest
-	34, // 90: ctxbudget.v1.BudgetService.Inspect:input_type -> ctxbudget.v1.InspectRequest
-	36, // 91: ctxbudget.v1.BudgetService.ListSessions:input_type -> ctxbudget.v1.ListSessionsRequest
-	38, // 92: ctxbudget.v1.BudgetService.DeleteSession:input_type -> ctxbudget.v1.DeleteSessionRequest
-	40, // 93: ctxbudget.v1.BudgetService.ResetLearned:input_type -> ctxbudget.v1.ResetLearnedRequest
-	18, // 94: ctxbudget.v1.BudgetService.Decide:output_type -> ctxbudget.v1.DecideResponse
-	26, // 95: ctxbudget.v1.BudgetService.Fit:output_type -> ctxbudget.v1.FitResponse
-	30, // 96: ctxbudget.v1.BudgetService.Estimate:output_type -> ctxbudget.v1.EstimateResponse
-	33, // 97: ctxbudget.v1.BudgetService.RecordUsage:output_type -> ctxbudget.v1.RecordUsageResponse
-	35, // 98: ctxbudget.v1.BudgetService.Inspect:output_type -> ctxbudget.v1.InspectResponse
-	37, // 99: ctxbudget.v1.BudgetService.ListSessions:output_type -> ctxbudget.v1.ListSessionsResponse
-	39, // 100: ctxbudget.v1.BudgetService.DeleteSession:output_type -> ctxbudget.v1.DeleteSessionResponse
-	41, // 101: ctxbudget.v1.BudgetService.ResetLearned:output_type -> ctxbudget.v1.ResetLearnedResponse
-	94, // [94:102] is the sub-list for method output_type
-	86, // [86:94] is the sub-list for method input_type
-	86, // [86:86] is the sub-list for extension type_name
-	86, // [86:86] is the sub-list for extension extendee
-	0,  // [0:86] is the sub-list for field type_name
+	48,  // 0: ctxbudget.v1.DecideRequest.prompt:type_name -> ctxbudget.v1.Prompt
+	74,  // 1: ctxbudget.v1.DecideRequest.labels:type_name -> ctxbudget.v1.DecideRequest.LabelsEntry
+	11,  // 2: ctxbudget.v1.DecideResponse.action:type_name -> ctxbudget.v1.Action
+	12,  // 3: ctxbudget.v1.DecideResponse.cause:type_name -> ctxbudget.v1.Cause
+	61,  // 4: ctxbudget.v1.DecideResponse.measurement:type_name -> ctxbudget.v1.Measurement
+	64,  // 5: ctxbudget.v1.DecideResponse.budget:type_name -> ctxbudget.v1.Budget
+	65,  // 6: ctxbudget.v1.DecideResponse.plan:type_name -> ctxbudget.v1.CompactionPlan
+	20,  // 7: ctxbudget.v1.DecideResponse.shrink:type_name -> ctxbudget.v1.Shrink
+	19,  // 8: ctxbudget.v1.DecideResponse.refusal:type_name -> ctxbudget.v1.BudgetRefusal
+	60,  // 9: ctxbudget.v1.BudgetRefusal.error:type_name -> ctxbudget.v1.ProviderError
+	48,  // 10: ctxbudget.v1.FitRequest.prompt:type_name -> ctxbudget.v1.Prompt
+	75,  // 11: ctxbudget.v1.FitRequest.labels:type_name -> ctxbudget.v1.FitRequest.LabelsEntry
+	59,  // 12: ctxbudget.v1.FitRequest.summary_response:type_name -> ctxbudget.v1.ProviderResponse
+	60,  // 13: ctxbudget.v1.FitRequest.summary_error:type_name -> ctxbudget.v1.ProviderError
+	22,  // 14: ctxbudget.v1.FitRequest.views:type_name -> ctxbudget.v1.View
+	0,   // 15: ctxbudget.v1.FitRequest.naming:type_name -> ctxbudget.v1.Naming
+	23,  // 16: ctxbudget.v1.FitRequest.abilities:type_name -> ctxbudget.v1.Abilities
+	25,  // 17: ctxbudget.v1.FitRequest.summary_answers:type_name -> ctxbudget.v1.SummaryAnswer
+	1,   // 18: ctxbudget.v1.Abilities.streaming:type_name -> ctxbudget.v1.Streaming
+	59,  // 19: ctxbudget.v1.SummaryAnswer.response:type_name -> ctxbudget.v1.ProviderResponse
+	60,  // 20: ctxbudget.v1.SummaryAnswer.error:type_name -> ctxbudget.v1.ProviderError
+	2,   // 21: ctxbudget.v1.FitResponse.status:type_name -> ctxbudget.v1.FitStatus
+	28,  // 22: ctxbudget.v1.FitResponse.remedies:type_name -> ctxbudget.v1.Remedy
+	18,  // 23: ctxbudget.v1.FitResponse.decision:type_name -> ctxbudget.v1.DecideResponse
+	22,  // 24: ctxbudget.v1.FitResponse.views:type_name -> ctxbudget.v1.View
+	24,  // 25: ctxbudget.v1.FitResponse.summary_calls:type_name -> ctxbudget.v1.SummaryCall
+	27,  // 26: ctxbudget.v1.FitResponse.summary_costs:type_name -> ctxbudget.v1.SummaryCost
+	28,  // 27: ctxbudget.v1.FitResponse.observed:type_name -> ctxbudget.v1.Remedy
+	58,  // 28: ctxbudget.v1.SummaryCost.usage:type_name -> ctxbudget.v1.TokenUsage
+	3,   // 29: ctxbudget.v1.Remedy.kind:type_name -> ctxbudget.v1.RemedyKind
+	12,  // 30: ctxbudget.v1.Remedy.cause:type_name -> ctxbudget.v1.Cause
+	48,  // 31: ctxbudget.v1.EstimateRequest.prompt:type_name -> ctxbudget.v1.Prompt
+	61,  // 32: ctxbudget.v1.EstimateResponse.measurement:type_name -> ctxbudget.v1.Measurement
+	64,  // 33: ctxbudget.v1.EstimateResponse.budget:type_name -> ctxbudget.v1.Budget
+	6,   // 34: ctxbudget.v1.RecordUsageRequest.purpose:type_name -> ctxbudget.v1.Purpose
+	58,  // 35: ctxbudget.v1.RecordUsageRequest.usage:type_name -> ctxbudget.v1.TokenUsage
+	59,  // 36: ctxbudget.v1.RecordUsageRequest.provider_response:type_name -> ctxbudget.v1.ProviderResponse
+	60,  // 37: ctxbudget.v1.RecordUsageRequest.provider_error:type_name -> ctxbudget.v1.ProviderError
+	32,  // 38: ctxbudget.v1.RecordUsageRequest.unchecked:type_name -> ctxbudget.v1.UncheckedCall
+	76,  // 39: ctxbudget.v1.UncheckedCall.labels:type_name -> ctxbudget.v1.UncheckedCall.LabelsEntry
+	8,   // 40: ctxbudget.v1.RecordUsageResponse.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
+	58,  // 41: ctxbudget.v1.RecordUsageResponse.usage:type_name -> ctxbudget.v1.TokenUsage
+	68,  // 42: ctxbudget.v1.RecordUsageResponse.failure:type_name -> ctxbudget.v1.Failure
+	63,  // 43: ctxbudget.v1.RecordUsageResponse.warnings:type_name -> ctxbudget.v1.Warning
+	69,  // 44: ctxbudget.v1.InspectResponse.anchors:type_name -> ctxbudget.v1.Anchor
+	70,  // 45: ctxbudget.v1.InspectResponse.last_decision:type_name -> ctxbudget.v1.Decision
+	71,  // 46: ctxbudget.v1.InspectResponse.learned_limits:type_name -> ctxbudget.v1.LearnedLimit
+	72,  // 47: ctxbudget.v1.InspectResponse.learned_ratios:type_name -> ctxbudget.v1.LearnedRatio
+	28,  // 48: ctxbudget.v1.InspectResponse.last_remedies:type_name -> ctxbudget.v1.Remedy
+	36,  // 49: ctxbudget.v1.InspectResponse.timeline:type_name -> ctxbudget.v1.SessionEvent
+	37,  // 50: ctxbudget.v1.InspectResponse.spend:type_name -> ctxbudget.v1.Spend
+	77,  // 51: ctxbudget.v1.GetSpendRequest.where:type_name -> ctxbudget.v1.GetSpendRequest.WhereEntry
+	40,  // 52: ctxbudget.v1.GetSpendResponse.rows:type_name -> ctxbudget.v1.SpendRow
+	37,  // 53: ctxbudget.v1.GetSpendResponse.total:type_name -> ctxbudget.v1.Spend
+	41,  // 54: ctxbudget.v1.GetSpendResponse.budgets:type_name -> ctxbudget.v1.BudgetStanding
+	78,  // 55: ctxbudget.v1.SpendRow.group:type_name -> ctxbudget.v1.SpendRow.GroupEntry
+	37,  // 56: ctxbudget.v1.SpendRow.spend:type_name -> ctxbudget.v1.Spend
+	79,  // 57: ctxbudget.v1.ListSessionsRequest.labels:type_name -> ctxbudget.v1.ListSessionsRequest.LabelsEntry
+	73,  // 58: ctxbudget.v1.ListSessionsResponse.sessions:type_name -> ctxbudget.v1.SessionSummary
+	49,  // 59: ctxbudget.v1.Prompt.provider_request:type_name -> ctxbudget.v1.ProviderRequest
+	50,  // 60: ctxbudget.v1.Prompt.conversation:type_name -> ctxbudget.v1.Conversation
+	4,   // 61: ctxbudget.v1.ProviderRequest.format:type_name -> ctxbudget.v1.Format
+	51,  // 62: ctxbudget.v1.Conversation.messages:type_name -> ctxbudget.v1.Message
+	5,   // 63: ctxbudget.v1.Message.role:type_name -> ctxbudget.v1.Role
+	52,  // 64: ctxbudget.v1.Message.blocks:type_name -> ctxbudget.v1.Block
+	53,  // 65: ctxbudget.v1.Block.tool_call:type_name -> ctxbudget.v1.ToolCall
+	54,  // 66: ctxbudget.v1.Block.tool_result:type_name -> ctxbudget.v1.ToolResult
+	55,  // 67: ctxbudget.v1.Block.image:type_name -> ctxbudget.v1.Image
+	56,  // 68: ctxbudget.v1.Block.document:type_name -> ctxbudget.v1.Document
+	57,  // 69: ctxbudget.v1.Block.audio:type_name -> ctxbudget.v1.Clip
+	57,  // 70: ctxbudget.v1.Block.video:type_name -> ctxbudget.v1.Clip
+	52,  // 71: ctxbudget.v1.ToolResult.blocks:type_name -> ctxbudget.v1.Block
+	4,   // 72: ctxbudget.v1.ProviderResponse.format:type_name -> ctxbudget.v1.Format
+	7,   // 73: ctxbudget.v1.Measurement.source:type_name -> ctxbudget.v1.Source
+	8,   // 74: ctxbudget.v1.Measurement.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
+	62,  // 75: ctxbudget.v1.Measurement.breakdown:type_name -> ctxbudget.v1.Breakdown
+	63,  // 76: ctxbudget.v1.Measurement.warnings:type_name -> ctxbudget.v1.Warning
+	9,   // 77: ctxbudget.v1.Budget.window_source:type_name -> ctxbudget.v1.WindowSource
+	10,  // 78: ctxbudget.v1.Budget.over_budget:type_name -> ctxbudget.v1.Partition
+	67,  // 79: ctxbudget.v1.CompactionPlan.prunable:type_name -> ctxbudget.v1.PrunableResult
+	66,  // 80: ctxbudget.v1.CompactionPlan.drop_media:type_name -> ctxbudget.v1.MediaDrop
+	13,  // 81: ctxbudget.v1.Failure.kind:type_name -> ctxbudget.v1.FailureKind
+	11,  // 82: ctxbudget.v1.Decision.action:type_name -> ctxbudget.v1.Action
+	12,  // 83: ctxbudget.v1.Decision.cause:type_name -> ctxbudget.v1.Cause
+	61,  // 84: ctxbudget.v1.Decision.measurement:type_name -> ctxbudget.v1.Measurement
+	64,  // 85: ctxbudget.v1.Decision.budget:type_name -> ctxbudget.v1.Budget
+	80,  // 86: ctxbudget.v1.Decision.labels:type_name -> ctxbudget.v1.Decision.LabelsEntry
+	15,  // 87: ctxbudget.v1.LearnedLimit.kind:type_name -> ctxbudget.v1.LimitKind
+	16,  // 88: ctxbudget.v1.LearnedLimit.scope:type_name -> ctxbudget.v1.Scope
+	14,  // 89: ctxbudget.v1.LearnedLimit.basis:type_name -> ctxbudget.v1.LimitBasis
+	16,  // 90: ctxbudget.v1.LearnedRatio.scope:type_name -> ctxbudget.v1.Scope
+	11,  // 91: ctxbudget.v1.SessionSummary.action:type_name -> ctxbudget.v1.Action
+	7,   // 92: ctxbudget.v1.SessionSummary.source:type_name -> ctxbudget.v1.Source
+	81,  // 93: ctxbudget.v1.SessionSummary.labels:type_name -> ctxbudget.v1.SessionSummary.LabelsEntry
+	37,  // 94: ctxbudget.v1.SessionSummary.spend:type_name -> ctxbudget.v1.Spend
+	17,  // 95: ctxbudget.v1.BudgetService.Decide:input_type -> ctxbudget.v1.DecideRequest
+	21,  // 96: ctxbudget.v1.BudgetService.Fit:input_type -> ctxbudget.v1.FitRequest
+	29,  // 97: ctxbudget.v1.BudgetService.Estimate:input_type -> ctxbudget.v1.EstimateRequest
+	31,  // 98: ctxbudget.v1.BudgetService.RecordUsage:input_type -> ctxbudget.v1.RecordUsageRequest
+	34,  // 99: ctxbudget.v1.BudgetService.Inspect:input_type -> ctxbudget.v1.InspectRequest
+	42,  // 100: ctxbudget.v1.BudgetService.ListSessions:input_type -> ctxbudget.v1.ListSessionsRequest
+	38,  // 101: ctxbudget.v1.BudgetService.GetSpend:input_type -> ctxbudget.v1.GetSpendRequest
+	44,  // 102: ctxbudget.v1.BudgetService.DeleteSession:input_type -> ctxbudget.v1.DeleteSessionRequest
+	46,  // 103: ctxbudget.v1.BudgetService.ResetLearned:input_type -> ctxbudget.v1.ResetLearnedRequest
+	18,  // 104: ctxbudget.v1.BudgetService.Decide:output_type -> ctxbudget.v1.DecideResponse
+	26,  // 105: ctxbudget.v1.BudgetService.Fit:output_type -> ctxbudget.v1.FitResponse
+	30,  // 106: ctxbudget.v1.BudgetService.Estimate:output_type -> ctxbudget.v1.EstimateResponse
+	33,  // 107: ctxbudget.v1.BudgetService.RecordUsage:output_type -> ctxbudget.v1.RecordUsageResponse
+	35,  // 108: ctxbudget.v1.BudgetService.Inspect:output_type -> ctxbudget.v1.InspectResponse
+	43,  // 109: ctxbudget.v1.BudgetService.ListSessions:output_type -> ctxbudget.v1.ListSessionsResponse
+	39,  // 110: ctxbudget.v1.BudgetService.GetSpend:output_type -> ctxbudget.v1.GetSpendResponse
+	45,  // 111: ctxbudget.v1.BudgetService.DeleteSession:output_type -> ctxbudget.v1.DeleteSessionResponse
+	47,  // 112: ctxbudget.v1.BudgetService.ResetLearned:output_type -> ctxbudget.v1.ResetLearnedResponse
+	104, // [104:113] is the sub-list for method output_type
+	95,  // [95:104] is the sub-list for method input_type
+	95,  // [95:95] is the sub-list for extension type_name
+	95,  // [95:95] is the sub-list for extension extendee
+	0,   // [0:95] is the sub-list for field type_name
 }
 
 func init() { file_ctxbudget_v1_budget_proto_init() }
@@ -6404,12 +7073,13 @@ func file_ctxbudget_v1_budget_proto_init() {
 		(*RecordUsageRequest_ProviderResponse)(nil),
 		(*RecordUsageRequest_ProviderError)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[25].OneofWrappers = []any{
+	file_ctxbudget_v1_budget_proto_msgTypes[20].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[31].OneofWrappers = []any{
 		(*Prompt_ProviderRequest)(nil),
 		(*Prompt_Conversation)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[28].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[29].OneofWrappers = []any{
+	file_ctxbudget_v1_budget_proto_msgTypes[34].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[35].OneofWrappers = []any{
 		(*Block_Text)(nil),
 		(*Block_Reasoning)(nil),
 		(*Block_ToolCall)(nil),
@@ -6419,16 +7089,16 @@ func file_ctxbudget_v1_budget_proto_init() {
 		(*Block_Audio)(nil),
 		(*Block_Video)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[41].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[45].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[48].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[47].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[51].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[54].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ctxbudget_v1_budget_proto_rawDesc), len(file_ctxbudget_v1_budget_proto_rawDesc)),
 			NumEnums:      17,
-			NumMessages:   57,
+			NumMessages:   65,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

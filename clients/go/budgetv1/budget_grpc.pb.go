@@ -25,6 +25,7 @@ const (
 	BudgetService_RecordUsage_FullMethodName   = "/ctxbudget.v1.BudgetService/RecordUsage"
 	BudgetService_Inspect_FullMethodName       = "/ctxbudget.v1.BudgetService/Inspect"
 	BudgetService_ListSessions_FullMethodName  = "/ctxbudget.v1.BudgetService/ListSessions"
+	BudgetService_GetSpend_FullMethodName      = "/ctxbudget.v1.BudgetService/GetSpend"
 	BudgetService_DeleteSession_FullMethodName = "/ctxbudget.v1.BudgetService/DeleteSession"
 	BudgetService_ResetLearned_FullMethodName  = "/ctxbudget.v1.BudgetService/ResetLearned"
 )
@@ -44,7 +45,7 @@ const (
 //
 //	INVALID_ARGUMENT     the message names the field and the cause; nothing was changed
 //	FAILED_PRECONDITION  `after_ticket` cannot be extended; resend the whole prompt
-//	RESOURCE_EXHAUSTED   a request size, request rate or live session limit, which is named.
+//	RESOURCE_EXHAUSTED   a limit on request size or request rate, which is named.
 //	                     A rate refusal has the trailer "retry-after-ms"
 //	UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry
 //	CANCELLED            from the server: the replica was full or stopping, and never began the call
@@ -64,9 +65,11 @@ type BudgetServiceClient interface {
 	RecordUsage(ctx context.Context, in *RecordUsageRequest, opts ...grpc.CallOption) (*RecordUsageResponse, error)
 	// Shows what is known of one session.
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*InspectResponse, error)
-	// Lists the live sessions under most pressure.
+	// Lists the live sessions under most pressure, or those that have spent most.
 	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
-	// Forgets a session and its views. Deleting an unknown one succeeds.
+	// Adds up the ledger: what was used and what it cost.
+	GetSpend(ctx context.Context, in *GetSpendRequest, opts ...grpc.CallOption) (*GetSpendResponse, error)
+	// Forgets a session and its views, but not what it spent. Deleting an unknown one succeeds.
 	DeleteSession(ctx context.Context, in *DeleteSessionRequest, opts ...grpc.CallOption) (*DeleteSessionResponse, error)
 	// Forgets the limits and the shared calibration that the tenant has learned for a model.
 	ResetLearned(ctx context.Context, in *ResetLearnedRequest, opts ...grpc.CallOption) (*ResetLearnedResponse, error)
@@ -140,6 +143,16 @@ func (c *budgetServiceClient) ListSessions(ctx context.Context, in *ListSessions
 	return out, nil
 }
 
+func (c *budgetServiceClient) GetSpend(ctx context.Context, in *GetSpendRequest, opts ...grpc.CallOption) (*GetSpendResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetSpendResponse)
+	err := c.cc.Invoke(ctx, BudgetService_GetSpend_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *budgetServiceClient) DeleteSession(ctx context.Context, in *DeleteSessionRequest, opts ...grpc.CallOption) (*DeleteSessionResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteSessionResponse)
@@ -175,7 +188,7 @@ func (c *budgetServiceClient) ResetLearned(ctx context.Context, in *ResetLearned
 //
 //	INVALID_ARGUMENT     the message names the field and the cause; nothing was changed
 //	FAILED_PRECONDITION  `after_ticket` cannot be extended; resend the whole prompt
-//	RESOURCE_EXHAUSTED   a request size, request rate or live session limit, which is named.
+//	RESOURCE_EXHAUSTED   a limit on request size or request rate, which is named.
 //	                     A rate refusal has the trailer "retry-after-ms"
 //	UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry
 //	CANCELLED            from the server: the replica was full or stopping, and never began the call
@@ -195,9 +208,11 @@ type BudgetServiceServer interface {
 	RecordUsage(context.Context, *RecordUsageRequest) (*RecordUsageResponse, error)
 	// Shows what is known of one session.
 	Inspect(context.Context, *InspectRequest) (*InspectResponse, error)
-	// Lists the live sessions under most pressure.
+	// Lists the live sessions under most pressure, or those that have spent most.
 	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
-	// Forgets a session and its views. Deleting an unknown one succeeds.
+	// Adds up the ledger: what was used and what it cost.
+	GetSpend(context.Context, *GetSpendRequest) (*GetSpendResponse, error)
+	// Forgets a session and its views, but not what it spent. Deleting an unknown one succeeds.
 	DeleteSession(context.Context, *DeleteSessionRequest) (*DeleteSessionResponse, error)
 	// Forgets the limits and the shared calibration that the tenant has learned for a model.
 	ResetLearned(context.Context, *ResetLearnedRequest) (*ResetLearnedResponse, error)
@@ -228,6 +243,9 @@ func (UnimplementedBudgetServiceServer) Inspect(context.Context, *InspectRequest
 }
 func (UnimplementedBudgetServiceServer) ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSessions not implemented")
+}
+func (UnimplementedBudgetServiceServer) GetSpend(context.Context, *GetSpendRequest) (*GetSpendResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetSpend not implemented")
 }
 func (UnimplementedBudgetServiceServer) DeleteSession(context.Context, *DeleteSessionRequest) (*DeleteSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSession not implemented")
@@ -364,6 +382,24 @@ func _BudgetService_ListSessions_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BudgetService_GetSpend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetSpendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BudgetServiceServer).GetSpend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BudgetService_GetSpend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BudgetServiceServer).GetSpend(ctx, req.(*GetSpendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _BudgetService_DeleteSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DeleteSessionRequest)
 	if err := dec(in); err != nil {
@@ -430,6 +466,10 @@ var BudgetService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListSessions",
 			Handler:    _BudgetService_ListSessions_Handler,
+		},
+		{
+			MethodName: "GetSpend",
+			Handler:    _BudgetService_GetSpend_Handler,
 		},
 		{
 			MethodName: "DeleteSession",

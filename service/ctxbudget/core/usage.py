@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
@@ -25,6 +25,22 @@ class TokenUsage:
     def prompt_tokens(self) -> int:
         total = self.uncached_input_tokens + self.cache_read_tokens + self.cache_write_tokens
         return min(total, MAX_TOKENS)
+
+
+class Extras(NamedTuple):
+    """What a call's price depends on beyond its usage."""
+
+    # All that is billed, where that is more than the usage, which is the size of the context.
+    billed: TokenUsage | None = None
+    # Tokens of the usage that may have rates of their own.
+    cache_write_1h: int = 0
+    input_audio: int = 0
+    output_audio: int = 0
+    output_image: int = 0
+    web_searches: int = 0
+    # Empty for the standard ones.
+    service_tier: str = ""
+    speed: str = ""
 
 
 class FailureKind(IntEnum):
@@ -95,3 +111,4 @@ class Report:
     # The response holds the provider's own summary, which takes the history's place.
     history_replaced: bool = field(default=False, compare=False)
     response_id: str = field(default="", compare=False)  # by which the next request may chain to it
+    extras: Extras | None = field(default=None, compare=False)

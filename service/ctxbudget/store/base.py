@@ -7,6 +7,7 @@ Every key expires. Every call returns within the store's timeout or raises
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from ctxbudget.store.ledger import Ledger
 from ctxbudget.store.shelves import Shelves
 
 
@@ -27,6 +28,9 @@ class GuardedWrite(NamedTuple):
 class Store(Protocol):
     @property
     def shelves(self) -> Shelves: ...
+
+    @property
+    def ledger(self) -> Ledger: ...
 
     def shard_of(self, key: str) -> Hashable:
         """Equal for keys that are on one server, and so fail together."""

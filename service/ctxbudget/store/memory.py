@@ -15,6 +15,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from ctxbudget.store.base import GuardedWrite, Swap
+from ctxbudget.store.memory_ledger import MemoryLedger
 from ctxbudget.store.memory_shelves import MemoryShelves
 
 DEFAULT_MAX_BYTES = 128 * 2**20
@@ -35,6 +36,7 @@ class MemoryStore:
         self, *, max_bytes: int = DEFAULT_MAX_BYTES, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.shelves = MemoryShelves(max_bytes // 2, clock)
+        self.ledger = MemoryLedger(clock, self._enrol)
         self._max_bytes = max_bytes
         self._clock = clock
         self._bytes = 0

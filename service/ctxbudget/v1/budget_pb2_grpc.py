@@ -36,7 +36,7 @@ class BudgetServiceStub(object):
     Statuses:
     INVALID_ARGUMENT     the message names the field and the cause; nothing was changed
     FAILED_PRECONDITION  `after_ticket` cannot be extended; resend the whole prompt
-    RESOURCE_EXHAUSTED   a request size, request rate or live session limit, which is named.
+    RESOURCE_EXHAUSTED   a limit on request size or request rate, which is named.
     A rate refusal has the trailer "retry-after-ms"
     UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry
     CANCELLED            from the server: the replica was full or stopping, and never began the call
@@ -79,6 +79,11 @@ class BudgetServiceStub(object):
                 request_serializer=ctxbudget_dot_v1_dot_budget__pb2.ListSessionsRequest.SerializeToString,
                 response_deserializer=ctxbudget_dot_v1_dot_budget__pb2.ListSessionsResponse.FromString,
                 _registered_method=True)
+        self.GetSpend = channel.unary_unary(
+                '/ctxbudget.v1.BudgetService/GetSpend',
+                request_serializer=ctxbudget_dot_v1_dot_budget__pb2.GetSpendRequest.SerializeToString,
+                response_deserializer=ctxbudget_dot_v1_dot_budget__pb2.GetSpendResponse.FromString,
+                _registered_method=True)
         self.DeleteSession = channel.unary_unary(
                 '/ctxbudget.v1.BudgetService/DeleteSession',
                 request_serializer=ctxbudget_dot_v1_dot_budget__pb2.DeleteSessionRequest.SerializeToString,
@@ -102,7 +107,7 @@ class BudgetServiceServicer(object):
     Statuses:
     INVALID_ARGUMENT     the message names the field and the cause; nothing was changed
     FAILED_PRECONDITION  `after_ticket` cannot be extended; resend the whole prompt
-    RESOURCE_EXHAUSTED   a request size, request rate or live session limit, which is named.
+    RESOURCE_EXHAUSTED   a limit on request size or request rate, which is named.
     A rate refusal has the trailer "retry-after-ms"
     UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry
     CANCELLED            from the server: the replica was full or stopping, and never began the call
@@ -149,14 +154,21 @@ class BudgetServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListSessions(self, request, context):
-        """Lists the live sessions under most pressure.
+        """Lists the live sessions under most pressure, or those that have spent most.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSpend(self, request, context):
+        """Adds up the ledger: what was used and what it cost.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSession(self, request, context):
-        """Forgets a session and its views. Deleting an unknown one succeeds.
+        """Forgets a session and its views, but not what it spent. Deleting an unknown one succeeds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -202,6 +214,11 @@ def add_BudgetServiceServicer_to_server(servicer, server):
                     request_deserializer=ctxbudget_dot_v1_dot_budget__pb2.ListSessionsRequest.FromString,
                     response_serializer=ctxbudget_dot_v1_dot_budget__pb2.ListSessionsResponse.SerializeToString,
             ),
+            'GetSpend': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSpend,
+                    request_deserializer=ctxbudget_dot_v1_dot_budget__pb2.GetSpendRequest.FromString,
+                    response_serializer=ctxbudget_dot_v1_dot_budget__pb2.GetSpendResponse.SerializeToString,
+            ),
             'DeleteSession': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteSession,
                     request_deserializer=ctxbudget_dot_v1_dot_budget__pb2.DeleteSessionRequest.FromString,
@@ -231,7 +248,7 @@ class BudgetService(object):
     Statuses:
     INVALID_ARGUMENT     the message names the field and the cause; nothing was changed
     FAILED_PRECONDITION  `after_ticket` cannot be extended; resend the whole prompt
-    RESOURCE_EXHAUSTED   a request size, request rate or live session limit, which is named.
+    RESOURCE_EXHAUSTED   a limit on request size or request rate, which is named.
     A rate refusal has the trailer "retry-after-ms"
     UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry
     CANCELLED            from the server: the replica was full or stopping, and never began the call
@@ -390,6 +407,33 @@ class BudgetService(object):
             '/ctxbudget.v1.BudgetService/ListSessions',
             ctxbudget_dot_v1_dot_budget__pb2.ListSessionsRequest.SerializeToString,
             ctxbudget_dot_v1_dot_budget__pb2.ListSessionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSpend(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/ctxbudget.v1.BudgetService/GetSpend',
+            ctxbudget_dot_v1_dot_budget__pb2.GetSpendRequest.SerializeToString,
+            ctxbudget_dot_v1_dot_budget__pb2.GetSpendResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,6 +1,6 @@
 """Anthropic Messages. Cached tokens are outside `input_tokens`."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from ctxbudget.core.usage import MAX_TOKENS, Report, TokenUsage
 from ctxbudget.formats.usage_fields import (
@@ -65,6 +65,14 @@ def by_iterations(report: Report, usage: Json) -> Report:
     reasoning = min(report.usage.reasoning_tokens, output)
     last = replace(calls[-1], output_tokens=output, reasoning_tokens=reasoning)
     return Report(last, context_edited=edited)
+
+
+def sum_of_iterations(usage: Json) -> TokenUsage | None:
+    """What all of Claude's calls took, the side calls too. None where `usage` lists none."""
+    calls = [astuple(_read_usage(each)) for each in children(usage, "iterations")]
+    if not calls:
+        return None
+    return TokenUsage(*(min(sum(part), MAX_TOKENS) for part in zip(*calls, strict=True)))
 
 
 def _merge(earlier: Json, update: Json) -> Json:

@@ -16,6 +16,7 @@ from ctxbudget.core.errors import StoreUnavailableError
 from ctxbudget.store.base import GuardedWrite, Swap
 from ctxbudget.store.redis.connection import Command, Replies
 from ctxbudget.store.redis.errors import describe
+from ctxbudget.store.redis.ledger import RedisLedger
 from ctxbudget.store.redis.scripts import milliseconds, script
 from ctxbudget.store.redis.server import Topology, Traffic
 from ctxbudget.store.redis.shelves import RedisShelves
@@ -41,6 +42,7 @@ _SCAN = script("index", "scan")
 class RedisStore:
     def __init__(self, topology: Topology, write_timeout: float) -> None:
         self.shelves = RedisShelves(topology, self._refused)
+        self.ledger = RedisLedger(self._run)
         self._topology = topology
         self._write_timeout = write_timeout
         self._refusal_logged_at = -math.inf

@@ -778,10 +778,13 @@ class BudgetRefusal(google.protobuf.message.Message):
     BUDGET_FIELD_NUMBER: builtins.int
     RESETS_AT_UNIX_MS_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    TEMPORARY_FIELD_NUMBER: builtins.int
     budget: builtins.str
     """Such as "50,000,000 tokens a day for the tenant"."""
     resets_at_unix_ms: builtins.int
     """0 for a budget that never resets."""
+    temporary: builtins.bool
+    """The budget is not spent: calls under way have reserved its room, or the store is away."""
     @property
     def error(self) -> global___ProviderError:
         """A 402 in the error shape of the prompt's format, to give the harness in the provider's place."""
@@ -792,9 +795,10 @@ class BudgetRefusal(google.protobuf.message.Message):
         budget: builtins.str = ...,
         resets_at_unix_ms: builtins.int = ...,
         error: global___ProviderError | None = ...,
+        temporary: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["error", b"error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["budget", b"budget", "error", b"error", "resets_at_unix_ms", b"resets_at_unix_ms"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["budget", b"budget", "error", b"error", "resets_at_unix_ms", b"resets_at_unix_ms", "temporary", b"temporary"]) -> None: ...
 
 global___BudgetRefusal = BudgetRefusal
 
@@ -1483,6 +1487,8 @@ class InspectResponse(google.protobuf.message.Message):
     LEARNED_RATIOS_FIELD_NUMBER: builtins.int
     LAST_REMEDIES_FIELD_NUMBER: builtins.int
     LAST_FITTED_AT_UNIX_MS_FIELD_NUMBER: builtins.int
+    TIMELINE_FIELD_NUMBER: builtins.int
+    SPEND_FIELD_NUMBER: builtins.int
     last_fitted_at_unix_ms: builtins.int
     @property
     def anchors(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Anchor]:
@@ -1500,6 +1506,14 @@ class InspectResponse(google.protobuf.message.Message):
     def last_remedies(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Remedy]:
         """What the last Fit that changed a request did to it."""
 
+    @property
+    def timeline(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SessionEvent]:
+        """Its last 50 events, oldest first."""
+
+    @property
+    def spend(self) -> global___Spend:
+        """All that it has spent. Unset if that is nothing, or cannot be read now."""
+
     def __init__(
         self,
         *,
@@ -1509,11 +1523,270 @@ class InspectResponse(google.protobuf.message.Message):
         learned_ratios: collections.abc.Iterable[global___LearnedRatio] | None = ...,
         last_remedies: collections.abc.Iterable[global___Remedy] | None = ...,
         last_fitted_at_unix_ms: builtins.int = ...,
+        timeline: collections.abc.Iterable[global___SessionEvent] | None = ...,
+        spend: global___Spend | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["last_decision", b"last_decision"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["anchors", b"anchors", "last_decision", b"last_decision", "last_fitted_at_unix_ms", b"last_fitted_at_unix_ms", "last_remedies", b"last_remedies", "learned_limits", b"learned_limits", "learned_ratios", b"learned_ratios"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["last_decision", b"last_decision", "spend", b"spend"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["anchors", b"anchors", "last_decision", b"last_decision", "last_fitted_at_unix_ms", b"last_fitted_at_unix_ms", "last_remedies", b"last_remedies", "learned_limits", b"learned_limits", "learned_ratios", b"learned_ratios", "spend", b"spend", "timeline", b"timeline"]) -> None: ...
 
 global___InspectResponse = InspectResponse
+
+@typing.final
+class SessionEvent(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AT_UNIX_MS_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    TOKENS_FIELD_NUMBER: builtins.int
+    EXPLANATION_FIELD_NUMBER: builtins.int
+    at_unix_ms: builtins.int
+    kind: builtins.str
+    """"started", "grew", "refused", "limit_learned", "summary", "summary_failed", "over_budget", or a
+    remedy's kind in lower case, such as "summarized", "shortened" or "recalled". More may be added.
+    """
+    tokens: builtins.int
+    """The size of the session's prompt after it. 0 where the event does not tell."""
+    explanation: builtins.str
+    """One sentence, for people. It never quotes the prompt."""
+    def __init__(
+        self,
+        *,
+        at_unix_ms: builtins.int = ...,
+        kind: builtins.str = ...,
+        tokens: builtins.int = ...,
+        explanation: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["at_unix_ms", b"at_unix_ms", "explanation", b"explanation", "kind", b"kind", "tokens", b"tokens"]) -> None: ...
+
+global___SessionEvent = SessionEvent
+
+@typing.final
+class Spend(google.protobuf.message.Message):
+    """One call's figures, or the sum of many."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TOKENS_FIELD_NUMBER: builtins.int
+    UNCACHED_INPUT_TOKENS_FIELD_NUMBER: builtins.int
+    CACHE_READ_TOKENS_FIELD_NUMBER: builtins.int
+    CACHE_WRITE_TOKENS_FIELD_NUMBER: builtins.int
+    OUTPUT_TOKENS_FIELD_NUMBER: builtins.int
+    USD_FIELD_NUMBER: builtins.int
+    CALLS_FIELD_NUMBER: builtins.int
+    SUMMARY_TOKENS_FIELD_NUMBER: builtins.int
+    SUMMARY_USD_FIELD_NUMBER: builtins.int
+    SUMMARY_CALLS_FIELD_NUMBER: builtins.int
+    ESTIMATED_TOKENS_FIELD_NUMBER: builtins.int
+    UNPRICED_TOKENS_FIELD_NUMBER: builtins.int
+    tokens: builtins.int
+    """Input, cached or not, plus output: the sum of the next four."""
+    uncached_input_tokens: builtins.int
+    cache_read_tokens: builtins.int
+    cache_write_tokens: builtins.int
+    output_tokens: builtins.int
+    usd: builtins.float
+    """It leaves out `unpriced_tokens`, and is unset where those are all."""
+    calls: builtins.int
+    summary_tokens: builtins.int
+    """The part of the above that went on summaries."""
+    summary_usd: builtins.float
+    summary_calls: builtins.int
+    estimated_tokens: builtins.int
+    """The part of `tokens` that is our own count, as the provider gave none."""
+    unpriced_tokens: builtins.int
+    """The part of `tokens` that went to models with no known price."""
+    def __init__(
+        self,
+        *,
+        tokens: builtins.int = ...,
+        uncached_input_tokens: builtins.int = ...,
+        cache_read_tokens: builtins.int = ...,
+        cache_write_tokens: builtins.int = ...,
+        output_tokens: builtins.int = ...,
+        usd: builtins.float | None = ...,
+        calls: builtins.int = ...,
+        summary_tokens: builtins.int = ...,
+        summary_usd: builtins.float = ...,
+        summary_calls: builtins.int = ...,
+        estimated_tokens: builtins.int = ...,
+        unpriced_tokens: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_usd", b"_usd", "usd", b"usd"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_usd", b"_usd", "cache_read_tokens", b"cache_read_tokens", "cache_write_tokens", b"cache_write_tokens", "calls", b"calls", "estimated_tokens", b"estimated_tokens", "output_tokens", b"output_tokens", "summary_calls", b"summary_calls", "summary_tokens", b"summary_tokens", "summary_usd", b"summary_usd", "tokens", b"tokens", "uncached_input_tokens", b"uncached_input_tokens", "unpriced_tokens", b"unpriced_tokens", "usd", b"usd"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_usd", b"_usd"]) -> typing.Literal["usd"] | None: ...
+
+global___Spend = Spend
+
+@typing.final
+class GetSpendRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class WhereEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    TENANT_FIELD_NUMBER: builtins.int
+    GROUP_BY_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    WHERE_FIELD_NUMBER: builtins.int
+    LIMIT_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    """An operator or admin key that names none is given every tenant's."""
+    since: builtins.str
+    """The first and the last day, as YYYY-MM-DD in UTC. They default to all that is kept."""
+    until: builtins.str
+    limit: builtins.int
+    """1,000 when unset; at most 10,000."""
+    @property
+    def group_by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Any of "tenant", "model", "session", "day", "month", "purpose" and "label:NAME"."""
+
+    @property
+    def where(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """Only the calls with these values. The keys are those of `group_by`."""
+
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        group_by: collections.abc.Iterable[builtins.str] | None = ...,
+        since: builtins.str = ...,
+        until: builtins.str = ...,
+        where: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        limit: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group_by", b"group_by", "limit", b"limit", "since", b"since", "tenant", b"tenant", "until", b"until", "where", b"where"]) -> None: ...
+
+global___GetSpendRequest = GetSpendRequest
+
+@typing.final
+class GetSpendResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: builtins.int
+    TOTAL_FIELD_NUMBER: builtins.int
+    ROWS_LEFT_OUT_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    BUDGETS_FIELD_NUMBER: builtins.int
+    rows_left_out: builtins.int
+    since: builtins.str
+    """The days that were added up. Rows by session are kept for fewer days than the rest."""
+    until: builtins.str
+    @property
+    def rows(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SpendRow]:
+        """Costliest first, but by date where they are grouped by day or month."""
+
+    @property
+    def total(self) -> global___Spend:
+        """Of all rows, those past `limit` too."""
+
+    @property
+    def budgets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BudgetStanding]:
+        """The budgets that are for a tenant as a whole, as they stand now."""
+
+    def __init__(
+        self,
+        *,
+        rows: collections.abc.Iterable[global___SpendRow] | None = ...,
+        total: global___Spend | None = ...,
+        rows_left_out: builtins.int = ...,
+        since: builtins.str = ...,
+        until: builtins.str = ...,
+        budgets: collections.abc.Iterable[global___BudgetStanding] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["total", b"total"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["budgets", b"budgets", "rows", b"rows", "rows_left_out", b"rows_left_out", "since", b"since", "total", b"total", "until", b"until"]) -> None: ...
+
+global___GetSpendResponse = GetSpendResponse
+
+@typing.final
+class SpendRow(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class GroupEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    GROUP_FIELD_NUMBER: builtins.int
+    SPEND_FIELD_NUMBER: builtins.int
+    OVERFLOW_FIELD_NUMBER: builtins.int
+    overflow: builtins.bool
+    """These calls came after their day's rows had run out, so only their tenant and day are known."""
+    @property
+    def group(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """Its value for each of `group_by`; empty for a label that the calls lacked."""
+
+    @property
+    def spend(self) -> global___Spend: ...
+    def __init__(
+        self,
+        *,
+        group: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        spend: global___Spend | None = ...,
+        overflow: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["spend", b"spend"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group", "overflow", b"overflow", "spend", b"spend"]) -> None: ...
+
+global___SpendRow = SpendRow
+
+@typing.final
+class BudgetStanding(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: builtins.int
+    BUDGET_FIELD_NUMBER: builtins.int
+    RESETS_AT_UNIX_MS_FIELD_NUMBER: builtins.int
+    LIMIT_FIELD_NUMBER: builtins.int
+    SPENT_FIELD_NUMBER: builtins.int
+    WARN_ONLY_FIELD_NUMBER: builtins.int
+    tenant: builtins.str
+    budget: builtins.str
+    """As in BudgetRefusal."""
+    resets_at_unix_ms: builtins.int
+    limit: builtins.float
+    """In tokens or in dollars, as the budget is."""
+    spent: builtins.float
+    warn_only: builtins.bool
+    def __init__(
+        self,
+        *,
+        tenant: builtins.str = ...,
+        budget: builtins.str = ...,
+        resets_at_unix_ms: builtins.int = ...,
+        limit: builtins.float = ...,
+        spent: builtins.float = ...,
+        warn_only: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["budget", b"budget", "limit", b"limit", "resets_at_unix_ms", b"resets_at_unix_ms", "spent", b"spent", "tenant", b"tenant", "warn_only", b"warn_only"]) -> None: ...
+
+global___BudgetStanding = BudgetStanding
 
 @typing.final
 class ListSessionsRequest(google.protobuf.message.Message):
@@ -1538,10 +1811,13 @@ class ListSessionsRequest(google.protobuf.message.Message):
     LIMIT_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
     TENANT_FIELD_NUMBER: builtins.int
+    BY_SPEND_FIELD_NUMBER: builtins.int
     limit: builtins.int
     """20 when unset; at most 500."""
     tenant: builtins.str
-    """As in InspectRequest."""
+    """As in InspectRequest. With `by_spend`, a key of no tenant may name none, for every tenant's."""
+    by_spend: builtins.bool
+    """Rank by what each session has spent, in place of its pressure."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """A session must carry all of these. The 10,000 sessions under most pressure are searched."""
@@ -1552,8 +1828,9 @@ class ListSessionsRequest(google.protobuf.message.Message):
         limit: builtins.int = ...,
         labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         tenant: builtins.str = ...,
+        by_spend: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["labels", b"labels", "limit", b"limit", "tenant", b"tenant"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["by_spend", b"by_spend", "labels", b"labels", "limit", b"limit", "tenant", b"tenant"]) -> None: ...
 
 global___ListSessionsRequest = ListSessionsRequest
 
@@ -1564,7 +1841,7 @@ class ListSessionsResponse(google.protobuf.message.Message):
     SESSIONS_FIELD_NUMBER: builtins.int
     @property
     def sessions(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___SessionSummary]:
-        """Highest pressure first."""
+        """Highest first."""
 
     def __init__(
         self,
@@ -2506,6 +2783,8 @@ class SessionSummary(google.protobuf.message.Message):
     SOURCE_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
     DECIDED_AT_UNIX_MS_FIELD_NUMBER: builtins.int
+    TENANT_FIELD_NUMBER: builtins.int
+    SPEND_FIELD_NUMBER: builtins.int
     session_id: builtins.str
     model: builtins.str
     generation: builtins.int
@@ -2516,8 +2795,12 @@ class SessionSummary(google.protobuf.message.Message):
     action: global___Action.ValueType
     source: global___Source.ValueType
     decided_at_unix_ms: builtins.int
+    tenant: builtins.str
+    """These two are set with `by_spend`."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def spend(self) -> global___Spend: ...
     def __init__(
         self,
         *,
@@ -2532,7 +2815,10 @@ class SessionSummary(google.protobuf.message.Message):
         source: global___Source.ValueType = ...,
         labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         decided_at_unix_ms: builtins.int = ...,
+        tenant: builtins.str = ...,
+        spend: global___Spend | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["action", b"action", "context_window", b"context_window", "decided_at_unix_ms", b"decided_at_unix_ms", "generation", b"generation", "labels", b"labels", "model", b"model", "occupancy", b"occupancy", "pressure", b"pressure", "session_id", b"session_id", "source", b"source", "tokens", b"tokens"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["spend", b"spend"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "context_window", b"context_window", "decided_at_unix_ms", b"decided_at_unix_ms", "generation", b"generation", "labels", b"labels", "model", b"model", "occupancy", b"occupancy", "pressure", b"pressure", "session_id", b"session_id", "source", b"source", "spend", b"spend", "tenant", b"tenant", "tokens", b"tokens"]) -> None: ...
 
 global___SessionSummary = SessionSummary

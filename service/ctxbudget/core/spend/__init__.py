@@ -1,0 +1,1 @@
+"""What calls cost, and whether a budget has room for one more."""

@@ -1,0 +1,99 @@
+"""What a tenant's config says of its ledger, its budgets and its models' prices.
+
+A ValueError raised here reaches the config's reader, which puts the key's name before it.
+"""
+
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from ctxbudget.core.spend.budgets import LABEL, SESSION, TENANT, Period, SpendBudget
+from ctxbudget.core.spend.rates import Price, Rates
+
+MAX_BUDGETS = 32
+MAX_LABEL_NAME_BYTES = 32
+
+Dollars = Annotated[float, Meta(ge=0, le=1e12)]
+Days = Annotated[int, Meta(ge=1, le=400)]
+Rows = Annotated[int, Meta(ge=1, le=1_000_000)]
+
+
+class _Spec(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class PriceSpec(_Spec, frozen=True):
+    """Dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+    cache_write_1h: Dollars | None = None
+
+    def price(self) -> Price:
+        return Price(Rates(**asdict(self)))
+
+
+class BudgetSpec(_Spec, frozen=True):
+    per: str
+    period: Literal["day", "month", "lifetime"] = "lifetime"
+    tokens: Annotated[int, Meta(ge=0, le=2**53)] | None = None
+    usd: Dollars | None = None
+    warn_only: bool = False
+    in_outage: Literal["allow", "refuse"] = "allow"
+
+    def __post_init__(self) -> None:
+        if self.per.startswith(LABEL):
+            _check_label(self.per.removeprefix(LABEL))
+        elif self.per not in (TENANT, SESSION):
+            raise ValueError(f"`per` must be {TENANT}, {SESSION} or {LABEL}NAME")
+        if (self.tokens is None) == (self.usd is None):
+            raise ValueError("set either `tokens` or `usd`; for both, list two budgets")
+
+    def budget(self) -> SpendBudget:
+        return SpendBudget(
+            per=self.per,
+            period=Period(self.period),
+            unit="tokens" if self.usd is None else "usd",
+            limit=self.tokens or self.usd or 0,
+            warn_only=self.warn_only,
+            refuse_in_outage=self.in_outage == "refuse",
+        )
+
+
+class LedgerSpec(_Spec, frozen=True):
+    labels: tuple[str, ...] = ()
+    days: Days = 92
+    session_days: Days = 7
+    max_rows: Rows = 2_000
+    max_session_rows: Rows = 10_000
+    max_label_values: Rows = 10_000
+    reservation_seconds: Annotated[int, Meta(ge=1, le=86_400)] = 600
+
+    def __post_init__(self) -> None:
+        for name in self.labels:
+            _check_label(name)
+
+
+class SpendSettings(NamedTuple):
+    ledger: LedgerSpec = LedgerSpec()
+    budgets: tuple[SpendBudget, ...] = ()
+    labels: tuple[str, ...] = ()  # the ledger's and the budgets', in order
+
+    def kept(self, labels: dict[str, str]) -> dict[str, str]:
+        """Those of a call's labels that its spend is kept by."""
+        return {name: labels[name] for name in self.labels if labels.get(name)}
+
+
+def spend_settings(ledger: LedgerSpec | None, specs: list[BudgetSpec] | None) -> SpendSettings:
+    ledger = ledger or LedgerSpec()
+    budgets = tuple(dict.fromkeys(spec.budget() for spec in specs or ()))
+    labels = {*ledger.labels, *(budget.label for budget in budgets if budget.label)}
+    return SpendSettings(ledger, budgets, tuple(sorted(labels)))
+
+
+def _check_label(name: str) -> None:
+    if not (name.isprintable() and 0 < len(name.encode()) <= MAX_LABEL_NAME_BYTES):
+        raise ValueError(f"a label's name must be text of 1 to {MAX_LABEL_NAME_BYTES} bytes")
