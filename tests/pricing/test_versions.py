@@ -10,10 +10,10 @@ from ctxbudget.core.conversation import Format
 from ctxbudget.core.errors import StaleTicketError
 from ctxbudget.models import lookup, media_rules
 from ctxbudget.pricing import ESTIMATOR_KINDS, choose_estimator
-from tests.pricing.prices import codes, price
+from ctxbudget.pricing.running_totals import VERSION
+from tests.pricing.prices import price
 
 CHAT = Format.OPENAI_CHAT
-FIELDS_OF_THE_FIRST_RELEASE = 24
 UNUSED_WINDOWS = count(123_457)
 LONG = "Some words. " * 500
 
@@ -37,16 +37,6 @@ def test_a_change_of_media_overheads_or_rules_changes_the_estimators_name(kind, 
     assert len(set(names)) == 3
 
 
-def test_new_slots_stay_out_of_the_fields_that_the_first_release_reads():
-    priced = price(CHAT, {"messages": [], "documents": [LONG], "notes": LONG, "tools": []})
-    fields = msgspec.msgpack.decode(priced.state)
-    assert list(fields[3]) == [1]
-    appended = price(CHAT, {}, base=priced.state)
-    assert (appended.totals, codes(appended)) == (priced.totals, ["UNKNOWN_BLOCK"])
-    rewritten = msgspec.msgpack.encode(fields[:FIELDS_OF_THE_FIRST_RELEASE])
-    assert price(CHAT, {}, base=rewritten).totals.has_user_turn
-
-
 def test_a_state_of_a_later_version_asks_for_the_whole_prompt():
     with pytest.raises(StaleTicketError, match="later release"):
-        price(CHAT, {}, base=msgspec.msgpack.encode([2, "anything", bytes(600)]))
+        price(CHAT, {}, base=msgspec.msgpack.encode([VERSION + 1, "anything", bytes(600)]))

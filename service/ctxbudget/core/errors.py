@@ -18,6 +18,10 @@ class StaleTicketError(BudgetError):
     """A sound ticket that this request cannot extend."""
 
 
+class UnknownVersionError(BudgetError):
+    """A stored record is of a version that this release does not know."""
+
+
 class LimitExceededError(BudgetError):
     """A limit on size, rate or live sessions was passed."""
 

@@ -108,7 +108,7 @@ def shared_after(
 ) -> TenantModelState:
     """What the report changes for the tenant's other sessions."""
     ticket = submission.ticket
-    if outcome.accepted and (shared.limits or shared.released_limits):
+    if outcome.accepted and shared.limits:
         shared = sharing.after_acceptance(shared, ticket.host_key, outcome.accepted)
     if outcome.known_limit:
         shared = sharing.with_witness(shared, ticket.host_key, outcome.known_limit, ticket.session)
@@ -254,7 +254,7 @@ class _Recording:
         self._went_through()
         sizes = self._sizes(counted)
         self.accepted, evidence = sizes, ranges.after_acceptance(self.evidence, sizes)
-        if self.shared.limits or self.shared.released_limits:
+        if self.shared.limits:
             evidence = sharing.with_outgrown(evidence, self.shared, sizes)
         if not counted:
             return Lesson(self.session, evidence)

@@ -70,10 +70,7 @@ class Clue(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A number is set only where the provider clearly states it.
-
-    Receipts hash its `repr`, and two releases must agree on those, so later fields stay out of it.
-    """
+    """A number is set only where the provider clearly states it."""
 
     kind: FailureKind
     limit: int | None = None
@@ -81,14 +78,14 @@ class Failure:
     input_tokens: int | None = None
     output_tokens: int | None = None
     output_limit: int | None = None
-    max_body_bytes: int | None = field(default=None, repr=False)
-    max_images: int | None = field(default=None, repr=False)
-    message_index: int | None = field(default=None, repr=False)
+    max_body_bytes: int | None = None
+    max_images: int | None = None
+    message_index: int | None = None
     # The most bytes or characters of the one part that was too large.
-    part_limit: int | None = field(default=None, repr=False)
+    part_limit: int | None = None
     # A rate limit in tokens that this one request passes, so that no wait cures it.
-    allowance: int | None = field(default=None, repr=False)
-    clue: Clue = field(default=Clue.NONE, repr=False)
+    allowance: int | None = None
+    clue: Clue = Clue.NONE
 
 
 class Stop(Enum):

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from ctxbudget.core.assessment import PricedRequest, assess
 from ctxbudget.core.conversation import Conversation
-from ctxbudget.core.decision import Decision, as_released
+from ctxbudget.core.decision import Decision
 from ctxbudget.core.errors import InvalidInputError, StaleTicketError
 from ctxbudget.core.fitting.edits import LastFit
 from ctxbudget.core.policy import MAX_REQUEST_BYTES, Policy, Window, WindowSource
@@ -72,7 +72,7 @@ class Decider:
             key=assessment.key,
             policy=estimated.request.policy.name,
             action=verdict.action,
-            released_cause=as_released(verdict.cause),
+            cause=verdict.cause,
             measurement=assessment.measurement,
             breakdown=assessment.breakdown,
             budget=assessment.budget,
@@ -80,9 +80,7 @@ class Decider:
             explanation=verdict.explanation,
             labels=query.labels,
             decided_ns=time.time_ns(),
-            compacted_to=assessment.facts.compaction.left,
             last_fit=_last_fit(query, estimated.snapshot.last),
-            cause_number=verdict.cause,
             compaction=assessment.facts.compaction,
             planned=verdict.planned,
         )
@@ -194,7 +192,7 @@ def _host(query: Query, base: Ticket | None) -> str:
     host = query.host.strip()
     if not host:
         # An appended prompt goes to the same host, unless it spells the model in another way.
-        return (base.host or "") if base and query.model in ("", base.spelling) else ""
+        return base.host if base and query.model in ("", base.spelling) else ""
     if not host.isprintable():
         raise InvalidInputError("host", "holds characters that cannot be printed")
     check_id("host", host)

@@ -48,4 +48,4 @@ class Events:
         """A "read" or a "write" failed."""
 
     def record_unreadable(self) -> None:
-        """A stored record was damaged, and was treated as absent."""
+        """A stored record was damaged and was treated as absent, or is of an unknown version."""

@@ -58,9 +58,7 @@ class Reporter:
         check_id("session_id", session_id)
         keys = session_keys(tenant.name, session_id)
         ticket = open_ticket(ticket_bytes, "ticket", keys.digest)
-        model = tenant.model(ticket.spelling, ticket.host or "")
-        if ticket.host is None:  # the first release issued it
-            ticket = replace(ticket, host=model.profile.host)
+        model = tenant.model(ticket.spelling, ticket.host)
         continuation = _continuation(ticket, report) if assistant else None
         submission = Submission(
             ticket=ticket,
@@ -91,7 +89,7 @@ class Reporter:
             tenant.name,
             recorded.ticket.session,
             recorded.model,
-            host=recorded.ticket.host or "",
+            host=recorded.ticket.host,
             kind=limit.kind.name.lower(),
             limit=limit.value,
             shared=shared,

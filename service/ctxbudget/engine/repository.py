@@ -14,8 +14,9 @@ from msgspec import Struct
 from msgspec.msgpack import Decoder
 
 from ctxbudget.core.decision import Decision
-from ctxbudget.core.errors import LimitExceededError, StoreUnavailableError
-from ctxbudget.core.stored.envelope import UnreadableError, unwrap, wrap
+from ctxbudget.core.errors import LimitExceededError, StoreUnavailableError, UnknownVersionError
+from ctxbudget.core.stored import version_1
+from ctxbudget.core.stored.envelope import LaterFormatError, UnreadableError, unwrap, wrap
 from ctxbudget.core.stored.state import Session, TenantModelState
 from ctxbudget.engine.events import Events
 from ctxbudget.engine.keys import SessionKeys, decision_key, session_index_key, tenant_model_key
@@ -24,7 +25,6 @@ from ctxbudget.engine.outage_memory import OutageMemory
 from ctxbudget.engine.results import StoredSnapshot
 from ctxbudget.engine.shelf import Shelf
 from ctxbudget.engine.write_health import WriteHealth
-from ctxbudget.store import later_formats
 from ctxbudget.store.base import Store, Swap
 from ctxbudget.store.shards import Operation, Shards
 from ctxbudget.tenants import Tenant
@@ -33,7 +33,9 @@ SHARED_TTL_SECONDS = 7 * 86_400
 
 T = TypeVar("T")
 _Values = dict[str, bytes | None]
-_SESSION, _SHARED, _DECISION = Decoder(Session), Decoder(TenantModelState), Decoder(Decision)
+_SESSION = partial(unwrap, decoder=Decoder(Session), from_version_1=version_1.session)
+_SHARED = partial(unwrap, decoder=Decoder(TenantModelState), from_version_1=version_1.tenant_model)
+_DECISION = partial(unwrap, decoder=Decoder(Decision), from_version_1=version_1.decision)
 _NO_SESSION, _NOTHING_SHARED = Session(), TenantModelState()
 
 
@@ -48,7 +50,10 @@ class SessionForUpdate(Struct, frozen=True):
 
 
 class Repository:
-    """Methods raise StoreUnavailableError when the store fails, unless they say otherwise."""
+    """Methods raise StoreUnavailableError when the store fails, unless they say otherwise.
+
+    They raise UnknownVersionError for a record that a later release wrote, and leave it as it is.
+    """
 
     def __init__(self, store: Store, events: Events) -> None:
         self._store, self._events = store, events
@@ -71,13 +76,13 @@ class Repository:
         read = self._read_with_model(own, model_key)
         try:
             if admit and (tenant.max_sessions or self._health.needs_probe(keys.state_key)):
-                (values, later), _ = await asyncio.gather(read, self._admit_if_able(tenant, keys))
+                values, _ = await asyncio.gather(read, self._admit_if_able(tenant, keys))
             else:
-                values, later = await read
+                values = await read
             fresh = True
         except StoreUnavailableError:
             values = {key: self._memory.get(key) for key in (*own, model_key)}
-            later, fresh = [], False
+            fresh = False
         last, mark = self._open(values[keys.decision_key], _DECISION), values[keys.deletion_key]
         if unwritten and mark not in (None, unwritten.deletion_mark):
             unwritten = None  # the session has been deleted since
@@ -90,20 +95,18 @@ class Repository:
             fresh=fresh,
             writable=not admit or self._health.is_writable(keys.state_key),
             deletion_mark=mark,
-            later_decision=keys.decision_key in later,
         )
 
     def keep_decision(
         self, tenant: Tenant, keys: SessionKeys, decision: Decision, snapshot: StoredSnapshot
     ) -> None:
         """Store the decision that was made from this snapshot, in the background."""
-        if snapshot.later_decision:
-            keys = keys._replace(decision_key=later_formats.side_key(keys.decision_key))
-        self.last_decisions.add(PendingDecision(tenant, keys, decision, snapshot.deletion_mark))
+        if snapshot.fresh:  # else nobody has seen what it would overwrite
+            self.last_decisions.add(PendingDecision(tenant, keys, decision, snapshot.deletion_mark))
 
     async def for_update(self, tenant: Tenant, keys: SessionKeys, model: str) -> SessionForUpdate:
         model_key = tenant_model_key(tenant.name, model)
-        values, _ = await self._read_with_model((keys.state_key, keys.deletion_key), model_key)
+        values = await self._read_with_model((keys.state_key, keys.deletion_key), model_key)
         return SessionForUpdate(
             session=self._open(values[keys.state_key], _SESSION) or _NO_SESSION,
             session_bytes=values[keys.state_key],
@@ -170,7 +173,7 @@ class Repository:
     ) -> tuple[Session | None, Decision | None]:
         await self.last_decisions.flush()
         read = self._read((keys.state_key, keys.decision_key))
-        values, _ = await self._shards.require("read", keys.state_key, read)
+        values = await self._shards.require("read", keys.state_key, read)
         session, last = values.values()
         return self._open(session, _SESSION), self._open(last, _DECISION)
 
@@ -215,8 +218,7 @@ class Repository:
 
     async def _erase(self, tenant: Tenant, keys: SessionKeys) -> None:
         self._memory.remember(keys.state_key, None)
-        own = [keys.state_key, keys.decision_key]
-        delete = self._store.delete([*own, *map(later_formats.side_key, own)])
+        delete = self._store.delete([keys.state_key, keys.decision_key])
         await self._shards.require("write", keys.state_key, delete)
         index = session_index_key(tenant.name)
         withdraw = partial(self._store.withdraw, index, keys.member)
@@ -226,29 +228,24 @@ class Repository:
         await self.last_decisions.close()
         await self._store.close()
 
-    async def _read(self, keys: Sequence[str]) -> tuple[_Values, list[str]]:
-        """The values of keys on one shard, and those keys that hold a later release's record."""
-        values, later = await later_formats.read(self._store, keys)
-        for _ in later:
-            self._events.record_unreadable()
-        return dict(zip(keys, values, strict=True)), later
+    async def _read(self, keys: Sequence[str]) -> _Values:
+        """The values of keys on one shard."""
+        return dict(zip(keys, await self._store.read(keys), strict=True))
 
-    async def _read_with_model(
-        self, own: Sequence[str], model_key: str
-    ) -> tuple[_Values, list[str]]:
+    async def _read_with_model(self, own: Sequence[str], model_key: str) -> _Values:
         """As `_read`, for a session's keys, its state's first, and its model's record."""
         state_key, require = own[0], self._shards.require
         if self._shards.are_same(state_key, model_key):
-            values, later = await require("read", state_key, self._read((*own, model_key)))
+            values = await require("read", state_key, self._read((*own, model_key)))
         else:
-            (values, later), found = await asyncio.gather(
+            values, found = await asyncio.gather(
                 require("read", state_key, self._read(own)),
                 self._shards.attempt("read", model_key, partial(self._read, (model_key,))),
             )
-            values |= found[0] if found else {model_key: self._memory.get(model_key)}
+            values |= found or {model_key: self._memory.get(model_key)}
         self._memory.remember(state_key, values[state_key])
         self._memory.remember(model_key, values[model_key])
-        return values, later
+        return values
 
     async def _read_reachable(
         self, keys: Sequence[str], beside: str | None = None
@@ -258,16 +255,14 @@ class Repository:
             for group in self._shards.group(keys, lambda key: key)
         ]
         values: _Values = {}
-        for found, _ in filter(None, await asyncio.gather(*reads)):
+        for found in filter(None, await asyncio.gather(*reads)):
             values |= found
         return [values.get(key) for key in keys]
 
     async def _swap(
         self, key: str, expected: bytes | None, record: Struct, *, ttl: float, durable: bool
     ) -> Swap:
-        outcome = await later_formats.swap(
-            self._store, key, expected, wrap(record), ttl=ttl, durable=durable
-        )
+        outcome = await self._store.swap(key, expected, wrap(record), ttl=ttl, durable=durable)
         self._memory.remember(key, outcome.current)
         return outcome
 
@@ -286,11 +281,17 @@ class Repository:
         if operation == "write":
             self._health.note(key, succeeded=False)
 
-    def _open(self, value: bytes | None, decoder: Decoder[T]) -> T | None:
+    def _open(self, value: bytes | None, read: Callable[[bytes], T]) -> T | None:
         if value is None:
             return None
         try:
-            return unwrap(value, decoder)
+            return read(value)
+        except LaterFormatError:
+            self._events.record_unreadable()
+            raise UnknownVersionError(
+                f"a stored record for this call is of version {value[0]}, which only a later "
+                "release of the service can read; run that release, or give this one an empty store"
+            ) from None
         except UnreadableError:
             self._events.record_unreadable()
             return None

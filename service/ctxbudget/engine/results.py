@@ -15,7 +15,6 @@ class StoredSnapshot(Snapshot, frozen=True, kw_only=True):
     """A snapshot, with what `Repository.keep_decision` must know about how it was read."""
 
     deletion_mark: bytes | None = None
-    later_decision: bool = False  # the stored decision is a later release's
 
 
 class Estimated(Struct, frozen=True):

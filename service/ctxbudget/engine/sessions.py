@@ -7,7 +7,6 @@ from ctxbudget.core.counting.calibration import LinearFit, consensus, fit_of
 from ctxbudget.core.decision import Decision
 from ctxbudget.core.errors import InvalidInputError, UnknownSessionError
 from ctxbudget.core.limits import ranges, sharing
-from ctxbudget.core.stored import released
 from ctxbudget.core.stored.state import Anchor, HostKey, Limit, Session, Sizes, TenantModelState
 from ctxbudget.engine.events import Events
 from ctxbudget.engine.keys import check_id, check_labels, session_keys
@@ -56,7 +55,7 @@ class Sessions:
         session, now_ns = stored or Session(), time.time_ns()
         anchor_keys = [each.key for each in (last, session.refusal, *session.anchors) if each]
         used = list(dict.fromkeys((key.model, key.estimator) for key in anchor_keys))
-        hosts = [evidence.key for evidence in released.hosts_of(session)]
+        hosts = [evidence.key for evidence in session.hosts]
         models = list(
             dict.fromkeys([key.model for key in anchor_keys] + [key.model for key in hosts])
         )

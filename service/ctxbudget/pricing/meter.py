@@ -22,7 +22,7 @@ from ctxbudget.pricing.estimator import (
     merge_setting,
 )
 from ctxbudget.pricing.fold import fold
-from ctxbudget.pricing.running_totals import RunningTotals, decode_state, encode_state
+from ctxbudget.pricing.running_totals import VERSION, RunningTotals, decode_state, encode_state
 from ctxbudget.pricing.totals import (
     keeps_past_reasoning,
     take_totals,
@@ -77,7 +77,7 @@ class Meter:
 def _starting_state(prompt: Prompt, base: bytes | None) -> RunningTotals:
     if base is None:
         prompt.check_whole()
-        state = RunningTotals(1, prompt.format, prompt.media_detail, {}, has_user_turn=False)
+        state = RunningTotals(VERSION, prompt.format, prompt.media_detail, {}, has_user_turn=False)
         state.context_window = prompt.context_window
         if prompt.chained:
             state.settings[int(Slot.STORED_HISTORY)] = _UNSEEN_HISTORY

@@ -4,8 +4,7 @@ It holds plain sums. Whatever a later setting may change (the frame, which reaso
 applied only when totals are taken.
 """
 
-from contextlib import suppress
-from typing import Annotated, Literal
+from typing import Annotated, Any, Final, Literal
 
 import msgspec
 
@@ -19,13 +18,12 @@ from ctxbudget.pricing.estimator import SettingPrice
 # Above the sum of the most messages at the largest count, and far below what msgpack can hold.
 _MAX_SUM = 2**56
 _MAX_STATE_BYTES = 512
-# The slots and caveats that the first release knows. It refuses a state that holds any others.
-_FIRST_SLOTS, _FIRST_CAVEATS = 11, 0xFF
+VERSION: Final = 2
 _Sum = Annotated[int, msgspec.Meta(ge=0, le=_MAX_SUM)]
 
 
 class RunningTotals(msgspec.Struct, array_like=True):
-    version: Literal[1]
+    version: Literal[2]
     format: Annotated[int, msgspec.Meta(ge=0, le=255)]
     media_detail: Annotated[str, msgspec.Meta(pattern="^(low|medium|high|)$")]
     settings: dict[int, SettingPrice]
@@ -55,16 +53,12 @@ class RunningTotals(msgspec.Struct, array_like=True):
     last_fragment: bool = False
     in_batch: bool = False  # tool messages from here on answer parallel calls
 
-    # The first release ends here. It ignores the fields below, and drops them when it rewrites.
     images: _Sum = 0
     message_bytes: _Sum = 0
     setting_bytes: dict[int, _Sum] = {}  # by the first slot that each top-level field fills
     approximated: _Sum = 0
     last_opens_turn: bool = False
     has_user_turn: bool = True
-    # Only while encoded: the caveats and settings that the first release would refuse above.
-    later_caveats: Annotated[int, msgspec.Meta(ge=0)] = 0
-    later_settings: dict[int, SettingPrice] = {}
     passing: _Sum = 0  # system messages that are shown only until the next user message
     calls_by_code: bytes = b""  # digests of those in the last assistant message
     deferred: DeferredTools | None = None
@@ -90,55 +84,39 @@ _decode_version = msgspec.msgpack.Decoder(_Versioned).decode
 
 
 def encode_state(state: RunningTotals) -> bytes:
-    """As a ticket carries it. Every release can read it, since they share a rolling update."""
-    later = {
-        slot: price
-        for slot, price in state.settings.items()
-        if slot >= _FIRST_SLOTS or price.caveats > _FIRST_CAVEATS
-    }
-    if later or state.caveats > _FIRST_CAVEATS:
-        state = msgspec.structs.replace(
-            state,
-            settings={
-                slot: price._replace(caveats=price.caveats & _FIRST_CAVEATS)
-                for slot, price in state.settings.items()
-                if slot < _FIRST_SLOTS
-            },
-            caveats=state.caveats & _FIRST_CAVEATS,
-            later_caveats=state.caveats,
-            later_settings=later,
-        )
+    """As a ticket carries it."""
     data = _encode(state)
     if len(data) > _MAX_STATE_BYTES:  # only with nearly every setting in use at once
         data = _encode(msgspec.structs.replace(state, deferred=None, setting_bytes={}))
     return data
 
 
-def _take_back_later_fields(state: RunningTotals) -> None:
-    """Undoes `encode_state`, and passes over slots and caveats that a later release has added."""
-    state.caveats |= state.later_caveats & ALL_CAVEATS
-    for slot, price in state.later_settings.items():
-        if slot < len(Slot):
-            state.settings[slot] = price._replace(caveats=price.caveats & ALL_CAVEATS)
-    state.later_caveats, state.later_settings = 0, {}
-
-
 def decode_state(data: bytes) -> RunningTotals:
     """Reads a state that came back in a ticket, and so may be anything."""
     try:
-        state = _decode(data) if len(data) <= _MAX_STATE_BYTES else None
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        state = None
-    if state is not None:
-        _take_back_later_fields(state)
-        if _is_sound(state):
-            return state
-    with suppress(msgspec.DecodeError):
-        if _decode_version(data).version > 1:
+        version = _decode_version(data).version
+        if version > VERSION:
             raise StaleTicketError(
                 "prompt.after_ticket: issued by a later release; resend the whole prompt"
             )
+        if len(data) <= _MAX_STATE_BYTES:
+            if version == 1:
+                data = _encode(_from_version_1(msgspec.msgpack.decode(data)))
+            if _is_sound(state := _decode(data)):
+                return state
+    except (ValueError, TypeError, LookupError, RecursionError, msgspec.MsgspecError):
+        pass
     raise InvalidInputError("prompt.after_ticket", "is damaged")
+
+
+def _from_version_1(fields: list[Any]) -> list[Any]:
+    """That version may hold part of its caveats and settings in two fields of their own."""
+    settings, caveats, apart = 3, 17, slice(30, 32)
+    more_caveats, more_settings = fields[apart] or (0, {})
+    fields[caveats] |= more_caveats
+    fields[settings] |= more_settings
+    del fields[apart]
+    return [VERSION, *fields[1:]]
 
 
 def _is_sound(state: RunningTotals) -> bool:

@@ -148,7 +148,7 @@ def _learned_limit(scoped: ScopedLimit) -> pb.LearnedLimit:
     key, limit, accepted, shared = scoped
     return pb.LearnedLimit(
         model=key.model,
-        host=key.host or "",
+        host=key.host,
         declared_window=key.declared_window,
         kind=_wire(limit.kind),
         basis=_wire(limit.basis),

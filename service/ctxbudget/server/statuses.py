@@ -8,6 +8,7 @@ from ctxbudget.server.callers import PermissionDeniedError, UnauthenticatedError
 _CODES: dict[type[BaseException], StatusCode] = {
     errors.InvalidInputError: StatusCode.INVALID_ARGUMENT,
     errors.StaleTicketError: StatusCode.FAILED_PRECONDITION,
+    errors.UnknownVersionError: StatusCode.FAILED_PRECONDITION,
     errors.UnknownSessionError: StatusCode.NOT_FOUND,
     errors.StoreUnavailableError: StatusCode.UNAVAILABLE,
     errors.OverloadedError: StatusCode.UNAVAILABLE,

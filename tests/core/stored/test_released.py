@@ -7,13 +7,13 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
-import redis
 import yaml
 from msgspec.msgpack import Decoder
 
 from ctxbudget.config import load
 from ctxbudget.core.decision import Decision
 from ctxbudget.core.limits import ranges, sharing
+from ctxbudget.core.stored import version_1
 from ctxbudget.core.stored.envelope import unwrap
 from ctxbudget.core.stored.state import (
     HostKey,
@@ -26,87 +26,113 @@ from ctxbudget.core.stored.state import (
 from ctxbudget.core.stored.ticket import open_ticket
 from ctxbudget.pricing.running_totals import decode_state
 from ctxbudget.v1 import budget_pb2 as pb
-from tests.support.agent import Agent
+from tests.support.agent import Agent, codes
 from tests.support.redis_servers import RedisServer
 from tests.support.replicas import Replica
 
 HERE = Path(__file__).parent
-SAMPLE = json.loads((HERE / "stored-v1.json").read_text())
-RECORDS = {key: b64decode(value) for key, value in SAMPLE["records"].items()}
-TICKET = b64decode(SAMPLE["ticket"])
+READERS = {
+    ":state": (Session, version_1.session),
+    ":model": (TenantModelState, version_1.tenant_model),
+    ":last": (Decision, version_1.decision),
+}
 
 
-def opened(suffix, kind, records=RECORDS):
-    return [unwrap(value, Decoder(kind)) for key, value in records.items() if key.endswith(suffix)]
+class Sample:
+    def __init__(self, release):
+        self.fields = json.loads((HERE / f"stored-by-{release}.json").read_text())
+        self.records = {key: b64decode(value) for key, value in self.fields["records"].items()}
+        self.ticket = b64decode(self.fields["ticket"])
+
+    def opened(self, suffix):
+        kind, convert = READERS[suffix]
+        values = (value for key, value in self.records.items() if key.endswith(suffix))
+        return [unwrap(value, Decoder(kind), convert) for value in values]
+
+
+HOSTLESS, WITH_HOSTS = Sample("7d680c0"), Sample("0a06629")
 
 
 @pytest.fixture(scope="module")
-def restored():
+def empty_service():
     with RedisServer() as server, Replica("--redis-timeout-ms", 10_000, redis_url=server.url) as up:
-        with redis.Redis.from_url(server.url) as client:
-            client.mset(RECORDS)
-        yield up
+        yield server, up
         assert up.metric("ctxbudget_unreadable_records_total") == 0
+
+
+@pytest.fixture(params=[HOSTLESS, WITH_HOSTS], ids=["7d680c0", "0a06629"])
+def sample(request):
+    return request.param
+
+
+@pytest.fixture
+def restored(empty_service, sample):
+    server, replica = empty_service
+    server.client().flushall()
+    server.client().mset(sample.records)
+    return replica
 
 
 def test_a_stored_session_is_found_under_its_keys(restored):
     found = Agent(restored, session_id="sample").inspect()
     assert [(each.prompt_tokens, each.local_tokens) for each in found.anchors] == [(22_000, 20_000)]
-    assert found.last_decision.action == pb.ACTION_COMPACT
-    assert found.last_decision.labels == {"team": "search"}
-    assert found.last_decision.formula == "22,000 + (190,000 - 20,000) x 1.1 = 209,000"
+    last = found.last_decision
+    assert (last.action, last.cause) == (pb.ACTION_COMPACT, pb.CAUSE_PROVIDER_REFUSED)
+    assert last.labels == {"team": "search"}
+    assert last.formula == "22,000 + (190,000 - 20,000) x 1.1 = 209,000"
     assert {each.scope for each in found.learned_ratios} == {pb.SCOPE_SESSION, pb.SCOPE_TENANT}
 
 
-def test_a_stored_ticket_is_accepted(restored):
+def test_a_stored_ticket_is_accepted_and_its_session_is_written_anew(restored, sample):
     agent = Agent(restored, session_id="chained")
-    recorded = agent.record(SimpleNamespace(ticket=TICKET), SAMPLE["ticket_tokens"])
-    assert recorded.anchored
-    assert (
-        decode_state(open_ticket(TICKET, "ticket").pricing_state).format
-        == pb.FORMAT_OPENAI_RESPONSES
-    )
+    recorded = agent.record(SimpleNamespace(ticket=sample.ticket), sample.fields["ticket_tokens"])
+    assert recorded.anchored and recorded.next_ticket
+    assert agent.inspect().anchors[0].prompt_tokens == sample.fields["ticket_tokens"]
+    state = decode_state(open_ticket(sample.ticket, "ticket").pricing_state)
+    assert state.format == pb.FORMAT_OPENAI_RESPONSES
 
 
-def test_the_parts_that_inspect_does_not_show_open_too():
-    sessions = opened(":state", Session)
+def test_the_parts_that_inspect_does_not_show_open_too(sample):
+    sessions = sample.opened(":state")
     (troubled,) = (session for session in sessions if session.refusal)
     assert troubled.suspect.point == Observation(21_000, 90_000)
     assert (troubled.refusal.local, troubled.refusal.blames_input) == (190_000, True)
-    assert [(limit.tokens, limit.streak) for limit in troubled.released_limits] == [(148_500, 1)]
+    assert troubled.receipts and troubled.version == 5
     assert [session.chain.key.model for session in sessions if session.chain] == ["gpt-5"]
-    (shared,) = opened(":model", TenantModelState)
-    assert [(limit.kind, limit.tokens) for limit in shared.released_limits] == [
-        (LimitKind.WINDOW, 180_000)
-    ]
-    assert len(opened(":last", Decision)) == 5
+    assert len(sample.opened(":last")) == (5 if sample is HOSTLESS else 8)
 
 
-def test_the_limits_of_the_first_release_hold_on_any_host():
-    (troubled,) = (session for session in opened(":state", Session) if session.refusal)
-    (shared,) = opened(":model", TenantModelState)
-    now_ns = shared.released_limits[0].learned_ns
-    evidence = ranges.evidence_of(troubled, HostKey("gpt-5", "a.example", 200_000), 0, now_ns)
+def test_hostless_limits_hold_for_requests_that_name_no_host():
+    (troubled,) = (session for session in HOSTLESS.opened(":state") if session.refusal)
+    (shared,) = HOSTLESS.opened(":model")
+    now_ns = shared.limits[0].limit.learned_ns
+    evidence = ranges.evidence_of(troubled, HostKey("gpt-5", "", 200_000), 0, now_ns)
     in_force = ranges.in_force(evidence) + sharing.binding(shared, evidence, now_ns)
-    assert [limit.value for limit in in_force] == [148_500, 180_000]
+    assert [(limit.value, limit.streak) for limit in in_force] == [(148_500, 1), (180_000, 0)]
 
 
 def test_records_with_evidence_by_host_open_whole():
-    sample = json.loads((HERE / "stored-v1-hosts.json").read_text())
-    records = {key: b64decode(value) for key, value in sample["records"].items()}
-    hosted, _ = (each for each in opened(":state", Session, records) if each.part_refusal)
+    hosted, _ = (each for each in WITH_HOSTS.opened(":state") if each.part_refusal)
     (evidence,) = hosted.hosts
     assert (evidence.key.host, evidence.reading) == ("a.example", Reading.TWICE)
     assert [(limit.kind, limit.value) for limit in evidence.limits] == [(LimitKind.IMAGES, 4)]
     assert (evidence.accepted.input, hosted.part_refusal.message_index) == (1_500, 3)
-    (shared,) = opened(":model", TenantModelState, records)
+    (shared,) = WITH_HOSTS.opened(":model")
     assert [(each.limit.value, len(each.witnesses)) for each in shared.limits] == [
         (4, 2),
         (180_000, 1),
     ]
     assert (shared.readings[0].reading, shared.preambles[0].votes) == (Reading.TWICE, (100, 100))
-    assert all(each.cause_number for each in opened(":last", Decision, records))
-    assert open_ticket(b64decode(sample["ticket"]), "ticket").has_tools
+    assert open_ticket(WITH_HOSTS.ticket, "ticket").has_tools
+
+
+@pytest.mark.parametrize("sample", [WITH_HOSTS])
+def test_a_stored_ticket_is_extended_with_all_of_its_settings(restored, sample):
+    agent = Agent(restored, session_id="noted", model="gpt-5")
+    ticket = b64decode(sample.fields["noted_ticket"])
+    decided = agent.decide((pb.FORMAT_OPENAI_CHAT, {}), after=ticket)
+    assert decided.measurement.local_tokens == sample.fields["noted_tokens"] > 1_000
+    assert "UNKNOWN_BLOCK" in codes(decided)
 
 
 def test_a_config_of_format_1_loads_whole():

@@ -41,6 +41,9 @@ def write(path):
             hosted.record(hosted.decide(1_400), usage=usage)
             hosted.record_error(hosted.decide(9_000), "At most 4 image(s) may be provided.")
             hosted.record_error(hosted.decide(9_000), "messages.3: image exceeds 5 MB maximum")
+        unknown_field = {"messages": [{"role": "user", "content": "Hello."}], "notes": "a b " * 500}
+        noted = Agent(replica, session_id="noted", model=MODEL)
+        noted_decision = noted.decide((Format.OPENAI_CHAT, unknown_field))
         agent.inspect()
         client = redis.Redis.from_url(server.url)
         kinds = (b":state", b":last", b":model")
@@ -49,6 +52,8 @@ def write(path):
             "records": {key.decode(): b64encode(client.get(key)).decode() for key in keys},
             "ticket": b64encode(decided.ticket).decode(),
             "ticket_tokens": decided.measurement.local_tokens,
+            "noted_ticket": b64encode(noted_decision.ticket).decode(),
+            "noted_tokens": noted_decision.measurement.local_tokens,
         }
     Path(path).write_text(json.dumps(sample, indent=1) + "\n")
 

@@ -44,7 +44,7 @@ def with_vote(shared: TenantModelState, ticket: Ticket, reported: int) -> Tenant
     unsure = ticket.managed or ticket.unseen or ticket.images or ticket.approximated
     if unsure or not ticket.calibration or max(ticket.local, reported // 2) >= TELLING_SIZE:
         return shared
-    host, vote = ticket.host or "", reported - ticket.local
+    host, vote = ticket.host, reported - ticket.local
     old = _find(shared, host, ticket.estimator, ticket.has_tools)
     if old and (agreed := _agreed(old.votes)) is not None and _agree(agreed, vote):
         return shared  # a busy tenant's sessions need not all write it

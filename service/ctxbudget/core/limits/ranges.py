@@ -22,7 +22,6 @@ of it binds the tenant's other sessions.
 
 from msgspec.structs import replace
 
-from ctxbudget.core.stored import released
 from ctxbudget.core.stored.state import (
     Basis,
     HostEvidence,
@@ -75,20 +74,19 @@ def in_force(evidence: HostEvidence) -> list[Limit]:
 
 def evidence_of(session: Session, key: HostKey, reset_ns: int, now_ns: int) -> HostEvidence:
     """Without the limits that have lapsed; blank if the tenant has reset the model since."""
-    for evidence in released.hosts_of(session):
-        if evidence.key.covers(key) and evidence.updated_ns > reset_ns:
-            if evidence.limits or evidence.key != key:
+    for evidence in session.hosts:
+        if evidence.key == key and evidence.updated_ns > reset_ns:
+            if evidence.limits:
                 current = tuple(each for each in evidence.limits if is_current(each, now_ns))
-                return replace(evidence, key=key, limits=current)
+                return replace(evidence, limits=current)
             return evidence
     return HostEvidence(key)
 
 
 def with_evidence(session: Session, evidence: HostEvidence, now_ns: int) -> Session:
-    others = (each for each in released.hosts_of(session) if not each.key.covers(evidence.key))
+    others = (each for each in session.hosts if each.key != evidence.key)
     hosts = (replace(evidence, updated_ns=now_ns), *others)[:MAX_HOSTS]
-    limits = [(each.key, limit) for each in hosts if each.limits for limit in in_force(each)]
-    return replace(session, hosts=hosts, released_limits=released.as_released(limits))
+    return replace(session, hosts=hosts)
 
 
 def find(evidence: HostEvidence, kind: LimitKind, *, guessed: bool) -> Limit | None:

@@ -67,7 +67,7 @@ def standing_refusal(session: Session, host: HostKey, reset_ns: int) -> Refusal 
     if refusal is None or refusal.order.issued_ns <= reset_ns:
         return None
     key = HostKey(refusal.key.model, refusal.host, refusal.declared_window)
-    return refusal if key.covers(host) else None
+    return refusal if key == host else None
 
 
 def standing_part(

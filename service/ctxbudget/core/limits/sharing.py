@@ -8,7 +8,6 @@ shared, and one larger accepted request withdraws a limit that was.
 from msgspec.structs import replace
 
 from ctxbudget.core.limits.ranges import is_current, size_in
-from ctxbudget.core.stored import released
 from ctxbudget.core.stored.state import (
     HostEvidence,
     HostKey,
@@ -32,29 +31,25 @@ def is_agreed(entry: SharedLimit | SharedReading) -> bool:
 
 
 def agreed_limits(shared: TenantModelState, now_ns: int) -> list[SharedLimit]:
-    entries = released.shared_limits_of(shared)
-    return [each for each in entries if is_agreed(each) and is_current(each.limit, now_ns)]
+    return [each for each in shared.limits if is_agreed(each) and is_current(each.limit, now_ns)]
 
 
 def binding(shared: TenantModelState, evidence: HostEvidence, now_ns: int) -> list[Limit]:
     """The tenant's limits that hold for the session with this evidence."""
-    if not shared.limits and not shared.released_limits:
+    if not shared.limits:
         return []
     return [
         each.limit
         for each in agreed_limits(shared, now_ns)
-        if each.key.covers(evidence.key)
-        and (each.limit.kind, each.limit.value) not in evidence.outgrown
+        if each.key == evidence.key and (each.limit.kind, each.limit.value) not in evidence.outgrown
     ]
 
 
 def with_witness(
     shared: TenantModelState, key: HostKey, limit: Limit, session: bytes
 ) -> TenantModelState:
-    entries = [
-        e for e in released.shared_limits_of(shared) if is_current(e.limit, limit.learned_ns)
-    ]
-    rivals = [each for each in entries if each.key.covers(key) and each.limit.kind is limit.kind]
+    entries = [e for e in shared.limits if is_current(e.limit, limit.learned_ns)]
+    rivals = [each for each in entries if each.key == key and each.limit.kind is limit.kind]
     tolerance = AGREEMENT * limit.value
     same = next((e for e in rivals if abs(e.limit.value - limit.value) <= tolerance), None)
     if same and (is_agreed(same) or session in same.witnesses):
@@ -70,8 +65,8 @@ def with_witness(
 def disproved(shared: TenantModelState, key: HostKey, accepted: Sizes) -> list[SharedLimit]:
     return [
         each
-        for each in released.shared_limits_of(shared)
-        if each.key.covers(key) and size_in(each.limit.kind, accepted) > each.limit.value
+        for each in shared.limits
+        if each.key == key and size_in(each.limit.kind, accepted) > each.limit.value
     ]
 
 
@@ -90,18 +85,16 @@ def after_acceptance(shared: TenantModelState, key: HostKey, accepted: Sizes) ->
     gone = [each for each in disproved(shared, key, accepted) if is_agreed(each)]
     if not gone:
         return shared
-    return _with_limits(shared, [e for e in released.shared_limits_of(shared) if e not in gone])
+    return _with_limits(shared, [e for e in shared.limits if e not in gone])
 
 
 def _with_limits(shared: TenantModelState, entries: list[SharedLimit]) -> TenantModelState:
     # However many single reports come, they push out no limit that was agreed on.
     kept = sorted(entries, key=is_agreed, reverse=True)[:MAX_SHARED]
-    # The first release would apply one host's limit to every host, so it is not told of those.
-    hostless = [(each.key, each.limit) for each in kept if is_agreed(each) and not each.key.host]
-    return replace(shared, limits=tuple(kept), released_limits=released.as_released(hostless))
+    return replace(shared, limits=tuple(kept))
 
 
-def agreed_reading(shared: TenantModelState, host: str | None) -> Reading:
+def agreed_reading(shared: TenantModelState, host: str) -> Reading:
     for each in shared.readings:
         if each.host == host and is_agreed(each):
             return each.reading
@@ -109,7 +102,7 @@ def agreed_reading(shared: TenantModelState, host: str | None) -> Reading:
 
 
 def with_reading(
-    shared: TenantModelState, host: str | None, reading: Reading, session: bytes
+    shared: TenantModelState, host: str, reading: Reading, session: bytes
 ) -> TenantModelState:
     old = next((each for each in shared.readings if each.host == host), None)
     others = tuple(each for each in shared.readings if each is not old)

@@ -1,11 +1,13 @@
-"""The frame around tickets and stored records: a format version, MessagePack and a CRC-32."""
+"""The frame around tickets and stored records: a version, MessagePack and a CRC-32.
+
+Each kind of record has a version of its own: the `VERSION` of its class, or else 1.
+"""
 
 import zlib
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
-
-FORMAT_VERSION = 1
 
 T = TypeVar("T")
 _encode = msgspec.msgpack.Encoder().encode
@@ -16,21 +18,34 @@ class UnreadableError(ValueError):
 
 
 class LaterFormatError(UnreadableError):
-    """A later release wrote them."""
+    """They are sound, and of a version that this release does not know."""
 
 
 def wrap(record: msgspec.Struct) -> bytes:
-    data = FORMAT_VERSION.to_bytes() + _encode(record)
+    data = _version_of(type(record)).to_bytes() + _encode(record)
     return data + zlib.crc32(data).to_bytes(4)
 
 
-def unwrap(wrapped: bytes, decoder: msgspec.msgpack.Decoder[T]) -> T:
+def unwrap(
+    wrapped: bytes,
+    decoder: msgspec.msgpack.Decoder[T],
+    from_version_1: Callable[..., list[Any]] | None = None,
+) -> T:
+    """`from_version_1` takes the fields of such a record, and gives today's."""
     data = wrapped[:-4]
     if not data or wrapped[-4:] != zlib.crc32(data).to_bytes(4):
         raise UnreadableError
-    if data[0] > FORMAT_VERSION:
+    version, fields = data[0], data[1:]
+    upgrade = from_version_1 if version == 1 else None
+    if not upgrade and version != _version_of(decoder.type):
         raise LaterFormatError
     try:
-        return decoder.decode(data[1:])
-    except (ValueError, RecursionError, msgspec.MsgspecError):
+        if upgrade:
+            fields = _encode(upgrade(*msgspec.msgpack.decode(fields)))
+        return decoder.decode(fields)
+    except (ValueError, TypeError, LookupError, RecursionError, msgspec.MsgspecError):
         raise UnreadableError from None
+
+
+def _version_of(kind: object) -> int:
+    return getattr(kind, "VERSION", 1)

@@ -4,13 +4,13 @@ There is one `Session` for each line of history, and one `TenantModelState` for 
 tenant uses. A session holds what it knows of counts (anchors, calibrations, a suspect) and of each
 host's limits (`HostEvidence`). The tenant's record holds the votes that sessions cast on both.
 
-These structs are stored as arrays, so a released field keeps its place for ever. A new field goes
-at the end and has a default; anything else needs a new format version and a migration.
+These structs are stored as arrays, so a new field goes at the end and has a default. Any other
+change needs a new `VERSION`, and a conversion from the old one, as in `version_1`.
 Every collection is capped where it is written, so a record's size is O(1).
 """
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 from zlib import crc32
 
 from msgspec import Struct
@@ -115,7 +115,7 @@ class Refusal(Record, frozen=True):
     blames_input: bool
     input_tokens: int | None
     output_tokens: int | None
-    host: str | None = None
+    host: str = ""
     # The input's size is still unknown, so the next request asks for no more output than this.
     cautious_output: int | None = None
 
@@ -150,11 +150,8 @@ class HostKey(NamedTuple):
     """Limits hold only under one key."""
 
     model: str
-    host: str | None  # None: learned by a release that knew no hosts, so it holds for any
+    host: str
     declared_window: int
-
-    def covers(self, other: "HostKey") -> bool:
-        return self == other or self == (other.model, None, other.declared_window)
 
 
 class Sizes(NamedTuple):
@@ -223,20 +220,9 @@ class SharedLimit(Record, frozen=True):
 
 
 class SharedReading(Record, frozen=True):
-    host: str | None
+    host: str
     reading: Reading
     witnesses: tuple[bytes, ...]
-
-
-class ReleasedLimit(Record, frozen=True):
-    """A limit as the first release reads and writes it; see `released`."""
-
-    model: str
-    kind: LimitKind  # WINDOW, OUTPUT or TRUNCATION only
-    declared_window: int
-    tokens: int
-    learned_ns: int
-    streak: int = 0
 
 
 class Culprit(IntEnum):
@@ -273,15 +259,16 @@ def chain_name(provider_id: str) -> int:
 
 
 class Session(Record, frozen=True):
+    VERSION: ClassVar[int] = 2
+
     version: int = 0
     anchors: tuple[Anchor, ...] = ()  # newest first, as are the other tuples
     calibrations: tuple[Calibration, ...] = ()
-    released_limits: tuple[ReleasedLimit, ...] = ()
     suspect: Suspect | None = None
     refusal: Refusal | None = None
     chain: Chain | None = None
     receipts: bytes = b""
-    hosts: tuple[HostEvidence, ...] | None = None  # None: the first release wrote this record
+    hosts: tuple[HostEvidence, ...] = ()
     part_refusal: PartRefusal | None = None
     reports_without_usage: int = 0  # in a row
 
@@ -317,10 +304,11 @@ class Preamble(Record, frozen=True):
 class TenantModelState(Record, frozen=True):
     """What one tenant's sessions have learned of one model."""
 
-    released_limits: tuple[ReleasedLimit, ...] = ()
+    VERSION: ClassVar[int] = 2
+
     samples: tuple[Sample, ...] = ()
     # Sessions cannot be enumerated, so they drop their own older limits when they see this.
     reset_ns: int = 0
-    limits: tuple[SharedLimit, ...] | None = None  # None: the first release wrote this record
+    limits: tuple[SharedLimit, ...] = ()
     readings: tuple[SharedReading, ...] = ()
     preambles: tuple[Preamble, ...] = ()

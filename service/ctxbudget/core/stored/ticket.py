@@ -43,8 +43,7 @@ class Ticket(Record, frozen=True):
     calibration: bool
     chainable: bool  # the provider can hold this history for the next request
     pricing_state: Annotated[bytes, Meta(max_length=1024)]
-    # The first release's tickets end here.
-    host: Name | None = None
+    host: Name = ""
     granted_output: Count | None = None  # `max_output`, as the verdict lowered it
     usable: Count = 0  # as in `Budget`
     body_bytes: Count = 0
@@ -57,7 +56,6 @@ class Ticket(Record, frozen=True):
     # A mark of the conversation's first user message, which tells whether two sessions may be one
     # conversation. 0 if it is unknown.
     opening: Annotated[int, Meta(ge=0, lt=2**16)] = 0
-    format: Count = 0  # the request's wire format; 0 for a neutral conversation
 
     @property
     def key(self) -> AnchorKey:
