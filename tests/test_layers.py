@@ -11,7 +11,7 @@ import ctxbudget
 
 ROOT = Path(ctxbudget.__file__).parent
 RULES = {"core", "jsontext"}
-BELOW_ENGINE = RULES | {"failures", "formats", "models", "pricing", "store", "tenants"}
+BELOW_ENGINE = RULES | {"failures", "formats", "models", "pricing", "recall", "store", "tenants"}
 BELOW_SERVER = BELOW_ENGINE | {"config", "engine", "v1"}
 MAY_IMPORT = {
     "__init__": set(),
@@ -23,6 +23,7 @@ MAY_IMPORT = {
     "failures": RULES,
     "formats": RULES | {"failures"},
     "pricing": RULES | {"models"},
+    "recall": {"core", "pricing"},
     "tenants": {"core", "failures", "models", "pricing"},
     "config": {"core", "failures", "models", "pricing", "tenants"},
     "engine": BELOW_ENGINE,

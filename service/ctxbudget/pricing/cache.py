@@ -1,13 +1,14 @@
-"""Prices by the hash of what was priced. It holds no prompt text."""
+"""What was worked out for a piece of a prompt, by that piece's hash. It holds no prompt text."""
 
 import threading
 from collections import Counter, OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
 
 from ctxbudget.pricing.estimator import FieldPrice, MessagePrice
 
 Price = MessagePrice | FieldPrice
-_Shard = OrderedDict[bytes, Price]  # least recently used first
+V = TypeVar("V")
 
 # CPython's memory for a key, a price and their places in the cache's tables.
 _ENTRY_BYTES = 480
@@ -19,7 +20,7 @@ _SHARDS = 64
 _KEYS_PER_LOCK = 1_000
 
 
-def _size(price: Price) -> int:
+def price_bytes(price: Price) -> int:
     if isinstance(price, FieldPrice):
         return _ENTRY_BYTES + _SLOT_BYTES * (len(price.slots) + bool(price.deferred))
     size = _ENTRY_BYTES + len(price.id)
@@ -32,24 +33,25 @@ def _size(price: Price) -> int:
     return size
 
 
-class PriceCache:
+class TenantCache(Generic[V]):
     """LRUs for each tenant, so that none can time another's prompts. They share one budget, and
     the largest tenant gives way, so that a busy one cannot flush a quiet one. Thread-safe."""
 
-    def __init__(self, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
-        self._tenants: dict[str, list[_Shard]] = {}
+    def __init__(self, max_bytes: int, size_of: Callable[[V], int]) -> None:
+        self._max_bytes, self._size_of = max_bytes, size_of
+        # In each shard the least recently used comes first.
+        self._tenants: dict[str, list[OrderedDict[bytes, V]]] = {}
         self._held: Counter[str] = Counter()
         self._lock = threading.Lock()
         self.bytes = 0
 
-    def look_up(self, tenant: str, keys: list[bytes]) -> list[Price | None]:
+    def look_up(self, tenant: str, keys: list[bytes]) -> list[V | None]:
         if len(keys) <= _KEYS_PER_LOCK:
             return self._look_up(tenant, keys)
         slices = (keys[at : at + _KEYS_PER_LOCK] for at in range(0, len(keys), _KEYS_PER_LOCK))
-        return [price for some in slices for price in self._look_up(tenant, some)]
+        return [value for some in slices for value in self._look_up(tenant, some)]
 
-    def _look_up(self, tenant: str, keys: list[bytes]) -> list[Price | None]:
+    def _look_up(self, tenant: str, keys: list[bytes]) -> list[V | None]:
         with self._lock:
             shards = self._tenants.get(tenant)
             if shards is None:
@@ -57,15 +59,15 @@ class PriceCache:
             found = []
             for key in keys:
                 shard = shards[key[0] % _SHARDS]
-                price = shard.get(key)
-                if price is not None:
+                value = shard.get(key)
+                if value is not None:
                     shard.move_to_end(key)
-                found.append(price)
+                found.append(value)
             return found
 
-    def store(self, tenant: str, found: Iterable[tuple[bytes, Price]]) -> None:
-        for key, price in found:
-            size, index = _size(price), key[0] % _SHARDS
+    def store(self, tenant: str, found: Iterable[tuple[bytes, V]]) -> None:
+        for key, value in found:
+            size, index = self._size_of(value), key[0] % _SHARDS
             if size > self._max_bytes:
                 continue
             with self._lock:
@@ -75,7 +77,7 @@ class PriceCache:
                 if shards is None:
                     shards = self._tenants[tenant] = [OrderedDict() for _ in range(_SHARDS)]
                 if key not in shards[index]:
-                    shards[index][key] = price
+                    shards[index][key] = value
                     self._held[tenant] += size
                     self.bytes += size
 
@@ -84,7 +86,7 @@ class PriceCache:
         tenant = max(self._held, key=self._held.__getitem__)
         shards = self._tenants[tenant]
         shard = max(shards[index], shards[index - 1], key=len) or max(shards, key=len)
-        size = _size(shard.popitem(last=False)[1])
+        size = self._size_of(shard.popitem(last=False)[1])
         self._held[tenant] -= size
         self.bytes -= size
         if not self._held[tenant]:

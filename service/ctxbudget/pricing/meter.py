@@ -11,7 +11,7 @@ from ctxbudget.core.conversation import Caveat, Mode, Slot
 from ctxbudget.core.errors import StaleTicketError
 from ctxbudget.core.priced import PricedMessage, Totals
 from ctxbudget.core.prompt import Prompt
-from ctxbudget.pricing.cache import Price, PriceCache
+from ctxbudget.pricing.cache import Price, TenantCache, price_bytes
 from ctxbudget.pricing.effort import checkpoint
 from ctxbudget.pricing.entries import list_entries
 from ctxbudget.pricing.estimator import (
@@ -53,7 +53,7 @@ class Meter:
     """Safe to share between threads."""
 
     def __init__(self, cache_bytes: int) -> None:
-        self._cache = PriceCache(cache_bytes)
+        self._cache = TenantCache(cache_bytes, price_bytes)
         # xxh3 is no cryptographic hash; an unknown seed keeps collisions from being prepared.
         self._secret = secrets.randbits(64)
 
@@ -129,7 +129,7 @@ class Job:
 
     def __init__(
         self,
-        cache: PriceCache,
+        cache: TenantCache[Price],
         tenant: str,
         estimator: Estimator,
         prompt: Prompt,
