@@ -1,6 +1,3 @@
-"""The TypeScript and Go clients are tested as their READMEs install them, in other folders."""
-
-import shutil
 import socket
 import subprocess
 import sys
@@ -8,31 +5,20 @@ import sys
 import pytest
 
 from ctxbudget_client import AsyncClient, Client
-from tests.clients.harness import CLIENTS, HERE, KEY, LANGUAGES, PATIENCE, Driver, Tap, run, unique
+from tests.clients.harness import CLIENTS, HERE, KEY, LANGUAGES, PATIENCE, Driver, Tap, unique
+from tests.clients.installs import build_go_driver, install_node_project
 from tests.clients.name_server import NameServer
 from tests.clients.provider import Provider
 
 
 @pytest.fixture(scope="session")
 def node_project(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("node-project")
-    run("npm", "pack", "--pack-destination", folder, cwd=CLIENTS / "typescript")
-    (folder / "package.json").write_text('{"private": true, "type": "module"}')
-    run("npm", "install", "--prefer-offline", "--ignore-scripts", *folder.glob("*.tgz"), cwd=folder)
-    shutil.copy(HERE / "drivers/driver.mjs", folder)
-    return folder
+    return install_node_project(tmp_path_factory.mktemp("node-project"))
 
 
 @pytest.fixture(scope="session")
 def go_driver(tmp_path_factory):
-    folder, module = tmp_path_factory.mktemp("go-project"), "ctxbudget.invalid/ctxbudget"
-    shutil.copy(HERE / "drivers/driver.go", folder)
-    run("go", "mod", "init", "driver", cwd=folder)
-    flags = (f"-require={module}@v0.0.0", f"-replace={module}={CLIENTS / 'go'}")
-    run("go", "mod", "edit", *flags, cwd=folder)
-    run("go", "mod", "tidy", cwd=folder)
-    run("go", "build", cwd=folder)
-    return folder / "driver"
+    return build_go_driver(tmp_path_factory.mktemp("go-project"))
 
 
 @pytest.fixture(scope="session")
