@@ -4,7 +4,10 @@ import uuid
 
 import pytest
 from grpc import StatusCode
+from msgspec.structs import replace
 
+from ctxbudget.core.stored.envelope import wrap
+from ctxbudget.core.stored.ticket import open_ticket
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.support.agent import codes, history, message, refusal
 from tests.support.steps import (
@@ -261,6 +264,8 @@ def test_an_output_cap_under_a_rate_limits_status(new_agent):
         (413, "Request body too large for gpt-4o model. Max size: 8000 tokens.", 9_000, 1),
         (400, "", 328_000, 3),
         (413, "", 328_000, 3),
+        (400, "Error from provider (Console): Upstream request failed", 328_000, 3),
+        (400, "Die Anfrage konnte nicht verarbeitet werden", 328_000, 3),
         (422, '{"error":{"message":"Provider returned error","code":422}}', 328_000, 3),
     ],
 )
@@ -317,6 +322,123 @@ def test_other_errors_never_cost_history(new_agent, status, error, tokens):
         assert not agent.record_error(agent.decide(tokens), error, status).decide_again
     decided = agent.decide(tokens)
     assert (decided.action, decided.budget.context_window) == (CONTINUE, 1_000_000)
+
+
+GATEWAY = "Error from provider (Console): Upstream request failed"
+
+
+def refused_until_tested(agent, tokens):
+    for _ in range(3):
+        assert agent.record_error(agent.decide(tokens), GATEWAY).decide_again
+    decided = agent.decide(tokens)
+    assert decided.action == COMPACT
+    return decided.budget.hard_limit
+
+
+def test_an_unexplained_refusal_is_a_limit_if_a_smaller_request_passes(new_agent):
+    agent = new_agent(context_window=1_000_000)
+    agent.anchor(15_000, at=15_000)
+    assert refused_until_tested(agent, 17_000) == 15_000
+    agent.anchor(6_000, at=6_000, generation=1)
+    assert agent.decide(17_000, generation=1).action == COMPACT
+
+
+def test_nothing_is_cut_or_learned_if_the_smaller_request_fails_too(new_agent):
+    agent = new_agent(context_window=1_000_000)
+    assert refused_until_tested(agent, 328_000) == 164_000
+    assert not agent.record_error(agent.decide(60_000, generation=1), GATEWAY).decide_again
+    for _ in range(5):
+        decided = agent.decide(328_000)
+        assert (decided.action, decided.budget.hard_limit) == (CONTINUE, 1_000_000)
+        assert not agent.record_error(decided, GATEWAY).decide_again
+    assert not agent.inspect().learned_limits
+
+    agent.anchor(328_000, at=328_000)
+    assert refused_until_tested(agent, 400_000) == 328_000
+
+
+def test_a_failed_trial_leaves_the_guess_that_stood_before_it(agent):
+    agent.record_error(agent.decide(150_000), NO_NUMBERS)
+    agent.anchor(100_000, at=100_000, generation=1)
+    before = window_of(agent)
+    for _ in range(3):
+        agent.record_error(agent.decide(130_000, generation=1), GATEWAY)
+    assert window_of(agent) < before
+    agent.record_error(agent.decide(20_000, generation=2), GATEWAY)
+    assert window_of(agent) == before
+
+
+@pytest.mark.parametrize(
+    ("asked", "prompt", "output", "overflows"),
+    [
+        (None, 15_900, 100, True),
+        (4_096, 15_900, 97, True),
+        (4_096, 14_000, None, True),
+        (1_000, 15_000, 1_000, False),
+        (None, 12_000, 100, False),
+        (None, 2_000, 14_000, False),
+    ],
+    ids=["none asked", "short", "all that was left", "as asked", "far off", "a runaway answer"],
+)
+def test_a_length_stop_at_the_known_window_overflows_at_once(
+    new_agent, asked, prompt, output, overflows
+):
+    agent = new_agent(context_window=16_000, max_output_tokens=asked)
+    decided = agent.decide(prompt)
+    answer = chat_usage(prompt, output or decided.max_output_tokens, "length")
+    recorded = agent.record_response(decided, *answer)
+    assert (recorded.anchored, recorded.decide_again) == (True, overflows)
+    assert (agent.decide(prompt).cause == pb.CAUSE_PROVIDER_REFUSED) == overflows
+
+
+def test_a_length_stop_at_a_guessed_window_is_no_overflow(new_agent):
+    agent = new_agent(context_window=None)
+    answer = chat_usage(255_900, 100, "length")
+    assert not agent.record_response(agent.decide(255_900), *answer).decide_again
+
+
+@pytest.mark.parametrize(
+    ("error", "refusals"),
+    [
+        ("Request too large on tokens per min (TPM): Limit 30000, Requested 45000", 1),
+        ("Request too large on input tokens per minute (ITPM): Limit 30000, Requested 45000", 1),
+        ("This request would exceed the limit of 30,000 input tokens per minute", 3),
+    ],
+)
+def test_a_rate_tier_binds_only_its_session_and_is_not_the_window(new_agent, error, refusals):
+    fields = new_agent().fields
+    for _ in range(2):
+        limited = new_agent(**fields)
+        for _ in range(refusals):
+            assert limited.record_error(limited.decide(45_000), error, 429).decide_again
+        decided = limited.decide(45_000)
+        assert (decided.action, decided.budget.hard_limit) == (COMPACT, 30_000)
+        assert (decided.budget.context_window, decided.budget.window_source) == (
+            200_000,
+            pb.WINDOW_SOURCE_REQUEST,
+        )
+    assert new_agent(**fields).decide(60_000).action == CONTINUE
+
+
+def test_a_rate_tier_counts_the_output_that_is_asked_for(new_agent):
+    agent = new_agent(max_output_tokens=32_000)
+    error = "Request too large on tokens per min (TPM): Limit 30000, Requested 37000"
+    agent.record_error(agent.decide(5_000), error, 429)
+    decided = agent.decide(5_000)
+    assert decided.action == pb.ACTION_REDUCE_OUTPUT and decided.max_output_tokens <= 25_000
+
+
+def test_one_conversation_under_two_session_names_is_one_witness(new_agent):
+    def meet_the_limit(opening):
+        agent = new_agent(**fields)
+        decided = agent.decide(9_000)
+        decided.ticket = wrap(replace(open_ticket(decided.ticket, "ticket"), opening=opening))
+        appended = agent.decide(10, after=decided.ticket)
+        agent.record_error(appended, too_long(8_192, 9_010))
+        return window_of(new_agent(**fields))
+
+    fields = new_agent().fields
+    assert [meet_the_limit(opening) for opening in (7, 7, 8)] == [200_000, 200_000, 8_192]
 
 
 def test_a_bare_400_below_an_accepted_size_is_not_about_size(agent):

@@ -56,6 +56,17 @@ def test_a_reading_is_remembered_for_the_host_once_two_sessions_agree(new_agent)
     assert read(2_000, host="direct.example") == 52_000
 
 
+def test_a_reading_holds_only_for_the_format_that_it_was_learned_on(new_agent):
+    fields = new_agent(host="gateway.example").fields
+    for _ in range(2):
+        agent = new_agent(**fields)
+        agent.record_response(agent.decide(50_000), *CONVENTIONS["beside"](50_000, 20_000))
+    # Neither reading of this report is clearly nearer to the prediction.
+    usage = {"usage": {"input_tokens": 50_000, "cache_read_input_tokens": 4_000}}
+    for each in (agent, new_agent(**fields)):
+        assert each.record_response(each.decide(57_000), ANTHROPIC, usage).prompt_tokens == 54_000
+
+
 @pytest.mark.parametrize("steps", [(300, 9_000), (2_500, 2_500)], ids=["varied", "equal"])
 def test_counts_of_the_uncached_part_alone_never_anchor(new_agent, steps):
     cached = {}

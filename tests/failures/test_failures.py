@@ -1,5 +1,6 @@
 import json
 import time
+from operator import attrgetter
 
 import pytest
 from hypothesis import given, settings
@@ -39,9 +40,12 @@ def test_each_wording_gives_its_kind_and_numbers(wrapper):
     found = {
         text: read_failure(status, WRAPPERS[wrapper](text).encode()) for status, text, _ in WORDINGS
     }
-    # A repr holds the kind and the token counts; the tests below are about the rest.
-    assert {text: repr(failure) for text, failure in found.items()} == {
-        text: repr(failure) for _, text, failure in WORDINGS
+    # The tests below are about the other fields.
+    counts = attrgetter(
+        "kind", "limit", "requested", "input_tokens", "output_tokens", "output_limit"
+    )
+    assert {text: counts(failure) for text, failure in found.items()} == {
+        text: counts(failure) for _, text, failure in WORDINGS
     }
 
 
@@ -91,6 +95,7 @@ BEYOND_TOKENS = [
     (400, "400 status code (no body)", {"clue": Clue.UNEXPLAINED}),
     (400, "Request contains an invalid argument.", {"clue": Clue.UNEXPLAINED}),
     (422, "Provider returned error", {"clue": Clue.UNEXPLAINED}),
+    (400, "Error from provider (Console): Upstream request failed", {"clue": Clue.UNEXPLAINED}),
     (400, "Invalid temperature", {"clue": Clue.NONE}),
     (400, "Invalid model name", {"clue": Clue.NONE}),
     (400, "Invalid API key", {"clue": Clue.NONE}),

@@ -7,7 +7,7 @@ happened). It passes through these steps, each of which has a module of its own:
 2. Its usage is read in the way that the prediction supports (`readings`).
 3. Its count becomes the session's anchor, unless it is doubted (`anchoring`).
 4. An error is evidence of a limit (`refusals`). A response is evidence against limits below its
-   size (`limits`), or of one, if it stopped early (`stops`).
+   size (`ranges`), or of one, if it stopped early (`stops`).
 5. What may hold for the whole tenant is noted in the tenant's record (`sharing`).
 
 Reports may arrive late, twice and in any order. So each ticket carries the session's version at the
@@ -43,8 +43,8 @@ from ctxbudget.core.stored.state import (
     TicketOrder,
     chain_name,
 )
-from ctxbudget.core.stored.ticket import Ticket
-from ctxbudget.core.usage import Failure, FailureKind, Report, Stop, TokenUsage
+from ctxbudget.core.stored.ticket import Stamp, Ticket
+from ctxbudget.core.usage import Count, Failure, FailureKind, Report, Stop, TokenUsage
 
 # One stream that broke is no reason to speak up; this many in a row are a missing setting.
 REPORTS_WITHOUT_USAGE = 3
@@ -59,7 +59,8 @@ _OVERFLOW = Failure(FailureKind.CONTEXT_OVERFLOW)
 class Submission(Struct, frozen=True, kw_only=True):
     ticket: Ticket
     report: Report
-    now_ns: int
+    now_ns: Stamp
+    format: Count = 0  # of the response that the report was read from; 0 for bare counts
     assistant: bool = True
     summary: bool = False  # for a side call: whether it asked for a summary
     # The pricing state of the request plus its output, where the provider can hold that.
@@ -111,9 +112,9 @@ def shared_after(
     if outcome.accepted and shared.limits:
         shared = sharing.after_acceptance(shared, ticket.host_key, outcome.accepted)
     if outcome.known_limit:
-        shared = sharing.with_witness(shared, ticket.host_key, outcome.known_limit, ticket.session)
+        shared = sharing.with_witness(shared, ticket, outcome.known_limit)
     if outcome.reading:
-        shared = sharing.with_reading(shared, ticket.host, outcome.reading, ticket.session)
+        shared = sharing.with_reading(shared, ticket, submission.format, outcome.reading)
     if outcome.first_count and outcome.report.usage:
         shared = preambles.with_vote(shared, ticket, outcome.report.usage.prompt_tokens)
     return calibration.with_sample(shared, outcome.sample) if outcome.sample else shared
@@ -150,6 +151,7 @@ class _Recording:
         self.evidence = self.before
         self.sample: Sample | None = None
         self.accepted: Sizes | None = None
+        self.new_reading: Reading | None = None
 
     def run(self) -> Outcome:
         uncalibrated = self.session.calibration(self.ticket.key) is None
@@ -174,7 +176,7 @@ class _Recording:
             known_limit=lesson.known,
             accepted=self.accepted,
             first_count=uncalibrated and rejection is Rejection.NONE,
-            reading=evidence.reading if evidence.reading != self.before.reading else None,
+            reading=self.new_reading,
         )
 
     def _count(self) -> Rejection:
@@ -192,7 +194,9 @@ class _Recording:
         if self.report.cumulative:
             return Rejection.CUMULATIVE_USAGE
 
-        usual = self.evidence.reading or sharing.agreed_reading(self.shared, ticket.host)
+        format = self.submission.format
+        own = self.evidence.reading if self.evidence.reading_format == format else None
+        usual = own or sharing.agreed_reading(self.shared, ticket.host, format)
         reading, usage = self._read(usage, usual)
         point, last = Observation(ticket.local, usage.prompt_tokens), self.evidence.last
         rival = self.session.anchor(ticket.model, ticket.generation)
@@ -215,9 +219,11 @@ class _Recording:
             ),
         )
         self.session, self.sample = weighed.session, weighed.sample
+        if weighed.reading is not usual:
+            self.new_reading = weighed.reading
+            self.evidence = replace(self.evidence, reading=weighed.reading, reading_format=format)
         self.evidence = replace(
             self.evidence,
-            reading=weighed.reading if weighed.reading is not usual else self.evidence.reading,
             last=LastRequest(ticket.generation, *point, usage.output_tokens),
             low_count=weighed.low_count or self.evidence.low_count,
         )
@@ -258,7 +264,7 @@ class _Recording:
             evidence = sharing.with_outgrown(evidence, self.shared, sizes)
         if not counted:
             return Lesson(self.session, evidence)
-        lesson = stops.learn(self.session, evidence, self.ticket, report.stop, sizes, self.now_ns)
+        lesson = stops.learn(self._refused()._replace(evidence=evidence), report.stop, sizes)
         if lesson.curable:
             self.report = dataclasses.replace(report, failure=_OVERFLOW)
         return lesson

@@ -15,11 +15,11 @@ Positive = Annotated[int, Meta(gt=0, le=MAX_TOKENS)]
 class TokenUsage:
     """The three input counts are disjoint. Reasoning is part of the output."""
 
-    uncached_input_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    output_tokens: int = 0
-    reasoning_tokens: int = 0
+    uncached_input_tokens: Count = 0
+    cache_read_tokens: Count = 0
+    cache_write_tokens: Count = 0
+    output_tokens: Count = 0
+    reasoning_tokens: Count = 0
 
     @property
     def prompt_tokens(self) -> int:
@@ -61,7 +61,7 @@ class Clue(Enum):
     INPUT_ONLY = auto()  # its limit is on the input, whatever the output
     INPUT_AT_LEAST = auto()  # the server stopped counting once the request was too long
     SIZE_UNSTATED = auto()  # it gives a rate limit, but not whether this request alone passes it
-    UNEXPLAINED = auto()  # a 400, 413 or 422 that gives no reason
+    UNEXPLAINED = auto()  # a 400, 413 or 422 with no cause that we know
     LONG_CONTEXT = auto()  # the account may not send long prompts
     NO_USER_TURN = auto()  # the chat template found no user message; truncation may have cut it
     ONE_MEDIA = auto()  # one image or document is too large
@@ -73,18 +73,18 @@ class Failure:
     """A number is set only where the provider clearly states it."""
 
     kind: FailureKind
-    limit: int | None = None
-    requested: int | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    output_limit: int | None = None
-    max_body_bytes: int | None = None
-    max_images: int | None = None
-    message_index: int | None = None
+    limit: Count | None = None
+    requested: Count | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    output_limit: Count | None = None
+    max_body_bytes: Count | None = None
+    max_images: Count | None = None
+    message_index: Count | None = None
     # The most bytes or characters of the one part that was too large.
-    part_limit: int | None = None
+    part_limit: Count | None = None
     # A rate limit in tokens that this one request passes, so that no wait cures it.
-    allowance: int | None = None
+    allowance: Count | None = None
     clue: Clue = Clue.NONE
 
 

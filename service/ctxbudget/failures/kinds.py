@@ -152,23 +152,17 @@ _NAMES_THE_REQUEST = _any_of(
 )
 _NO_USER_TURN = _any_of(r"no user (?:query|message) found")
 
-# An error that has no other words than these gives no reason. Any other word may name a setting.
-_EMPTY_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        "a again an and api apierror apistatuserror argument arguments bad badrequest "
-        "badrequesterror be body by call center check client cloudflare code contains content "
-        "could data detail details doctype documentation during encountered entity err error "
-        "errors exception fail failed failure false formed from gateway head hr html http id "
-        "improperly in input internal invalid is later malformed message metadata msg name nginx "
-        "no none not null object occurred of ok openai param parameter parameters params parse "
-        "please process processed processing provider raw reason rejected req request requests "
-        "response retry returned server service something status statuscode success the there "
-        "this title to trace try type unable unexpected unknown unprocessable upstream valid "
-        "validation was went while with wrong your",
-    )
+# Causes that no smaller request cures. A refusal that names none of them may be about size.
+_NAMES_A_CAUSE = _any_of(
+    r"api[ _-]?key|credential|authenticat|authori[sz]|permission",
+    r"content[ _-]?(?:policy|filter)|moderation|safety",
+    r"\bmodel\b~(?:not (?:be )?found|not exist)|(?:unknown|invalid|unsupported) model",
+    # A setting of the request, or one part of it.
+    r"\b(?:temperature|top_[pk]|tool_choice|response_format|stream_options|reasoning_\w+)\b",
+    rf"{OUTPUT_SETTING}|cache_control|logprobs|\bimage\b|field required|invalid value",
+    r"\b(?:messages|input|contents|tools)(?:\.|\[)\d|\bparam: (?!null|none|messages|input)[a-z]",
+    r"(?:unsupported|unknown|unrecognized|missing|required) (?:\w+ )?(?:parameter|field|argument)",
 )
-_LABELS = re.compile(r"\b\w*(?:_id|_name|uuid|timestamp)\W{1,3}[^,}]{0,80}|[a-z_-]{0,40}\d[\w-]*")
 
 
 def status_of(status: int, text: str) -> int:
@@ -181,7 +175,7 @@ def kind_of(status: int, text: str) -> tuple[FailureKind, Clue]:
     if _CERTAIN_OVERFLOW.search(text):
         return _size_kind(status, text, overflow=True), Clue.NONE
     if _QUOTA.search(text):
-        return FailureKind.RATE_LIMIT, _other_clue(status, text)
+        return FailureKind.RATE_LIMIT, _plan_clue(text)
     if not (overflow := _PLAIN_OVERFLOW.search(text)):
         if not _may_be_about_size(status, text):
             return FailureKind.RATE_LIMIT if status == 402 else FailureKind.OTHER, _other_clue(
@@ -191,7 +185,7 @@ def kind_of(status: int, text: str) -> tuple[FailureKind, Clue]:
             return found
         throttled = status in (402, 429) or _THROTTLING.search(text)
         if throttled and not (_OUTPUT_ALONE.search(text) or _BYTES.search(text)):
-            return FailureKind.RATE_LIMIT, _other_clue(status, text)
+            return FailureKind.RATE_LIMIT, _plan_clue(text)
         if _ONE_SETTING.search(text) or _NOT_ABOUT_SIZE.search(text):
             return FailureKind.OTHER, Clue.NONE
     kind = _size_kind(status, text, overflow=bool(overflow))
@@ -234,13 +228,15 @@ def _size_kind(status: int, text: str, *, overflow: bool) -> FailureKind:
     return FailureKind.OTHER
 
 
+def _plan_clue(text: str) -> Clue:
+    return Clue.LONG_CONTEXT if _LONG_CONTEXT.search(text) else Clue.NONE
+
+
 def _other_clue(status: int, text: str) -> Clue:
     if _LONG_CONTEXT.search(text):
         return Clue.LONG_CONTEXT
     if _NO_USER_TURN.search(text):
         return Clue.NO_USER_TURN
-    if status in (400, 413, 422):
-        words = re.findall(r"[^\W_]+", _LABELS.sub(" ", text))
-        if _EMPTY_WORDS.issuperset(words):
-            return Clue.UNEXPLAINED
+    if status in (400, 413, 422) and not (_BYTES.search(text) or _NAMES_A_CAUSE.search(text)):
+        return Clue.UNEXPLAINED
     return Clue.NONE

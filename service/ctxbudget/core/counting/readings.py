@@ -12,8 +12,8 @@ which 60,000 were cached:
 | LEFT_OUT      | 2,000, with no cache field  | unknown: it never anchors |
 
 The readings lie far apart once much is cached, so the ticket's prediction tells them apart. The
-reading that last won on this host stays until another is clearly nearer, which settles the reports
-in which little is cached.
+reading that last won for this host and format stays until another is clearly nearer, which settles
+the reports in which little is cached.
 """
 
 from dataclasses import replace

@@ -43,12 +43,14 @@ FIRST_WAIT, WAIT_GROWTH, MOST_WAITS = 8, 4, 4
 # The fields of `Sizes` that bear on each kind of limit. The first is the one that it is set in.
 _DIMENSIONS = {
     LimitKind.WINDOW: ("total", "input", "requested"),
+    LimitKind.RATE_TIER: ("total", "input", "requested"),
     LimitKind.INPUT: ("input", "total", "requested"),
     LimitKind.TRUNCATION: ("input", "total", "requested"),
     LimitKind.OUTPUT: ("output",),
     LimitKind.BODY_BYTES: ("body_bytes",),
     LimitKind.IMAGES: ("images",),
 }
+_WITH_OUTPUT = (LimitKind.WINDOW, LimitKind.RATE_TIER)
 
 
 def size_in(kind: LimitKind, sizes: Sizes) -> int:
@@ -133,7 +135,7 @@ def with_guess(
         refusals, refused = old.refusals + (not old.streak), min(refused, old.refused)
     if value is None:
         accepted = evidence.accepted
-        floor = accepted.input if kind is LimitKind.WINDOW else size_in(kind, accepted)
+        floor = accepted.input if kind in _WITH_OUTPUT else size_in(kind, accepted)
         value = max(int(size * GUESS_SHARE ** (2 ** (streak - 1))), floor if floor < size else 0)
         value = min(value, old.value) if old else value
     limit = Limit(
@@ -170,7 +172,7 @@ def after_acceptance(evidence: HostEvidence, sizes: Sizes) -> HostEvidence:
         size = size_in(limit.kind, sizes)
         if limit.basis is Basis.GUESSED:
             asked = size
-            if limit.kind is LimitKind.WINDOW:
+            if limit.kind in _WITH_OUTPUT:
                 size, asked = sizes.input, sizes.requested
             if asked < limit.refused:
                 value, calls = max(limit.value, size), limit.calls_accepted + 1
@@ -182,4 +184,4 @@ def after_acceptance(evidence: HostEvidence, sizes: Sizes) -> HostEvidence:
         elif size <= limit.value:
             kept.append(limit)
     accepted = Sizes(*map(max, evidence.accepted, sizes))
-    return replace(evidence, accepted=accepted, limits=tuple(kept), strikes=0)
+    return replace(evidence, accepted=accepted, limits=tuple(kept), strikes=0, trial=None)

@@ -8,7 +8,7 @@ strike, and enough strikes with no accepted call between them make a guess (`ran
 | too long, at a size where that is credible                          | 1              |
 | too long, far below the window or at a size that was accepted       | 2: one retry   |
 | long prompts are not in the account's plan, and this one is long    | 2              |
-| no reason given, for a large prompt that is the largest yet         | 3              |
+| no cause that we know, for a large prompt that is the largest yet   | 3: see `trials`|
 | a per-minute limit below this request and all that were accepted    | 3              |
 | anything else: an outage, a key, a balance, a rate, a setting       | never          |
 
@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ctxbudget.core.limits import ranges
+from ctxbudget.core.limits import ranges, trials
 from ctxbudget.core.stored.state import (
     AnchorKey,
     Basis,
@@ -40,6 +40,8 @@ from ctxbudget.core.usage import Clue, Failure, FailureKind
 
 # An unexplained error is put down to size only from here on, or from half of a smaller window.
 LARGE_PROMPT = 32_000
+# Or from here on, once the host has accepted a smaller prompt of the session.
+GROWN_PROMPT = 8_000
 # Once a host has answered, a refusal under this share of the window is worth a retry as well.
 RETRY_SHARE = 0.8
 # Where providers' long-context tiers begin.
@@ -99,7 +101,8 @@ def learn(refused: Refused, failure: Failure) -> Lesson:
         if refused.evidence.accepted.input <= failure.allowance < ticket.tokens:
             return _strike(refused, failure, needed=3, value=failure.allowance)
     elif failure.allowance and ticket.may_have_limit(failure.allowance):
-        failure = Failure(FailureKind.CONTEXT_OVERFLOW, limit=failure.allowance, clue=clue)
+        # Another key may be on another tier, so this is no news for the tenant's other sessions.
+        return _stated_overflow(refused, failure, failure.allowance)._replace(known=None)
     if failure.limit and _can_have_passed(ticket, failure, failure.limit):
         return _stated_overflow(refused, failure, failure.limit)
     if kind is FailureKind.CONTEXT_OVERFLOW or (clue is Clue.NO_USER_TURN and ticket.has_user_turn):
@@ -115,9 +118,7 @@ def learn(refused: Refused, failure: Failure) -> Lesson:
         if failure.max_body_bytes or size >= (LARGE_BODY if bare else SMALL_BODY):
             return _too_heavy(refused, LimitKind.BODY_BYTES, size, failure.max_body_bytes)
     if kind is FailureKind.REQUEST_BYTES or clue is Clue.UNEXPLAINED:
-        large = ticket.tokens >= min(LARGE_PROMPT, ticket.window // 2)
-        if large and _may_be_the_largest(refused):
-            return _strike(refused, failure, needed=3)
+        return _unexplained(refused, failure)
     return Lesson(refused.session, refused.evidence)
 
 
@@ -149,6 +150,28 @@ def _can_have_passed(ticket: Ticket, failure: Failure, limit: int) -> bool:
     return limit <= max(ticket.window, size)
 
 
+def _unexplained(refused: Refused, failure: Failure) -> Lesson:
+    session, evidence, ticket, _, now_ns = refused
+    if on_trial := trials.size_on_trial(evidence):
+        if ticket.tokens > on_trial:
+            return Lesson(session, evidence, curable=True)  # it is not the smaller one yet
+        return Lesson(replace(session, refusal=None), trials.failed(evidence, now_ns))
+    large = GROWN_PROMPT if evidence.accepted.requested else LARGE_PROMPT
+    is_large = ticket.tokens >= min(large, ticket.window // 2)
+    if trials.has_failed(evidence, now_ns) or not (is_large and _may_be_the_largest(refused)):
+        return Lesson(session, evidence)
+    value = trials.size_to_try(evidence, _refused_size(ticket, failure))
+    lesson = _strike(refused, failure, needed=3, value=value)
+    if lesson.evidence.strikes:
+        return lesson
+    return lesson._replace(evidence=trials.begun(evidence, lesson.evidence))
+
+
+def _refused_size(ticket: Ticket, failure: Failure) -> int:
+    size = failure.input_tokens or ticket.tokens
+    return size if ticket.may_have_limit(size) else ticket.window
+
+
 def _may_be_the_largest(refused: Refused) -> bool:
     """Near a limit, the error of our count decides which of two requests looks larger."""
     ticket = refused.ticket
@@ -159,7 +182,9 @@ def _may_be_the_largest(refused: Refused) -> bool:
 
 
 def _limit_kind(failure: Failure) -> LimitKind:
-    return LimitKind.INPUT if failure.clue is Clue.INPUT_ONLY else LimitKind.WINDOW
+    if failure.clue is Clue.INPUT_ONLY:
+        return LimitKind.INPUT
+    return LimitKind.RATE_TIER if failure.allowance else LimitKind.WINDOW
 
 
 def _stated(refused: Refused, kind: LimitKind, value: int, size: int) -> Lesson:
@@ -187,7 +212,7 @@ def _stated_overflow(refused: Refused, failure: Failure, limit: int) -> Lesson:
         blames_input = tried or not ticket.upper_bound < limit < ticket.tokens + output
 
     size = failure.requested or (stated_input or ticket.tokens) + output
-    session = _with_refusal(refused, stated_input, None if blames_input else output, cautious)
+    session = with_refusal(refused, stated_input, None if blames_input else output, cautious)
     return _stated(refused._replace(session=session), kind, limit, size)
 
 
@@ -222,10 +247,9 @@ def _was_accepted(refused: Refused, size: int) -> bool:
 
 def _strike(refused: Refused, failure: Failure, *, needed: int, value: int | None = None) -> Lesson:
     session, evidence, ticket, _, now_ns = refused
-    size = failure.input_tokens or ticket.tokens
-    if not ticket.may_have_limit(size):
-        size = ticket.window
-    old = ranges.find(evidence, LimitKind.WINDOW, guessed=True)
+    size = _refused_size(ticket, failure)
+    kind = LimitKind.RATE_TIER if failure.allowance else LimitKind.WINDOW
+    old = ranges.find(evidence, kind, guessed=True)
     expected = old is not None and (old.streak > 0 or size > old.value)
     if not expected and evidence.strikes + 1 < needed:
         return Lesson(session, replace(evidence, strikes=evidence.strikes + 1), curable=True)
@@ -235,16 +259,15 @@ def _strike(refused: Refused, failure: Failure, *, needed: int, value: int | Non
         # Most of the request is room for output, and giving up half of that costs no history.
         value = size + output // 2
     else:
-        session = _with_refusal(refused, _stated_input(ticket, failure, output), None)
+        session = with_refusal(refused, _stated_input(ticket, failure, output), None)
     if value and old and old.streak:
         value = min(value, int(old.value * ranges.GUESS_SHARE))
-    evidence = ranges.with_guess(
-        evidence, LimitKind.WINDOW, size, now_ns, output=output, value=value
-    )
-    return Lesson(session, evidence, curable=True)
+    evidence = ranges.with_guess(evidence, kind, size, now_ns, output=output, value=value)
+    # If a trial was under way, this guess no longer rests on it.
+    return Lesson(session, replace(evidence, trial=None), curable=True)
 
 
-def _with_refusal(
+def with_refusal(
     refused: Refused, input_tokens: int | None, output: int | None, cautious: int | None = None
 ) -> Session:
     """`output` is given where it is to blame, and the input is not."""

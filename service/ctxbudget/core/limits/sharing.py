@@ -1,7 +1,8 @@
 """What one session learns of a host, for the tenant's other sessions.
 
 One report may be a gateway's mistake, so it is only noted in the tenant's record, with the session
-as its witness. It binds the others once a second session has met the same thing. Guesses are never
+as its witness. It binds the others once a second session has met the same thing, unless the
+two may be one conversation under two names. Guesses and the limits of a key's rate tier are never
 shared, and one larger accepted request withdraws a limit that was.
 """
 
@@ -18,6 +19,7 @@ from ctxbudget.core.stored.state import (
     Sizes,
     TenantModelState,
 )
+from ctxbudget.core.stored.ticket import Ticket
 
 WITNESSES_NEEDED = 2
 MAX_SHARED = 16
@@ -28,6 +30,12 @@ AGREEMENT = 0.01
 
 def is_agreed(entry: SharedLimit | SharedReading) -> bool:
     return len(entry.witnesses) >= WITNESSES_NEEDED
+
+
+def _needs(entry: SharedLimit | SharedReading, ticket: Ticket) -> bool:
+    """Whether the entry lacks a witness, and this ticket's conversation is a new one."""
+    same_opening = ticket.opening != 0 and ticket.opening == entry.opening
+    return not (is_agreed(entry) or ticket.session in entry.witnesses or same_opening)
 
 
 def agreed_limits(shared: TenantModelState, now_ns: int) -> list[SharedLimit]:
@@ -45,17 +53,16 @@ def binding(shared: TenantModelState, evidence: HostEvidence, now_ns: int) -> li
     ]
 
 
-def with_witness(
-    shared: TenantModelState, key: HostKey, limit: Limit, session: bytes
-) -> TenantModelState:
+def with_witness(shared: TenantModelState, ticket: Ticket, limit: Limit) -> TenantModelState:
+    key, session = ticket.host_key, ticket.session
     entries = [e for e in shared.limits if is_current(e.limit, limit.learned_ns)]
     rivals = [each for each in entries if each.key == key and each.limit.kind is limit.kind]
     tolerance = AGREEMENT * limit.value
     same = next((e for e in rivals if abs(e.limit.value - limit.value) <= tolerance), None)
-    if same and (is_agreed(same) or session in same.witnesses):
+    if same and not _needs(same, ticket):
         return shared  # many sessions meet one limit at once, and need not all write it
     if same is None:
-        return _with_limits(shared, [SharedLimit(key, limit, (session,)), *entries])
+        return _with_limits(shared, [SharedLimit(key, limit, (session,), ticket.opening), *entries])
     refusals = same.limit.refusals + limit.refusals
     limit = replace(limit, value=same.limit.value, refusals=refusals)
     agreed = SharedLimit(key, limit, (*same.witnesses, session))
@@ -94,22 +101,27 @@ def _with_limits(shared: TenantModelState, entries: list[SharedLimit]) -> Tenant
     return replace(shared, limits=tuple(kept))
 
 
-def agreed_reading(shared: TenantModelState, host: str) -> Reading:
-    for each in shared.readings:
-        if each.host == host and is_agreed(each):
-            return each.reading
-    return Reading.AS_DOCUMENTED
+def agreed_reading(shared: TenantModelState, host: str, format: int) -> Reading:
+    found = _reading(shared, host, format)
+    return found.reading if found and is_agreed(found) else Reading.AS_DOCUMENTED
 
 
 def with_reading(
-    shared: TenantModelState, host: str, reading: Reading, session: bytes
+    shared: TenantModelState, ticket: Ticket, format: int, reading: Reading
 ) -> TenantModelState:
-    old = next((each for each in shared.readings if each.host == host), None)
+    old = _reading(shared, ticket.host, format)
     others = tuple(each for each in shared.readings if each is not old)
     if reading is Reading.AS_DOCUMENTED:
         return replace(shared, readings=others) if old else shared
-    witnesses = old.witnesses if old and old.reading is reading else ()
-    if session in witnesses or len(witnesses) >= WITNESSES_NEEDED:
+    if old is None or old.reading is not reading:
+        entry = SharedReading(ticket.host, reading, (ticket.session,), ticket.opening, format)
+    elif _needs(old, ticket):
+        entry = replace(old, witnesses=(*old.witnesses, ticket.session))
+    else:
         return shared
-    entry = SharedReading(host, reading, (*witnesses, session))
     return replace(shared, readings=(entry, *others)[:MAX_SHARED])
+
+
+def _reading(shared: TenantModelState, host: str, format: int) -> SharedReading | None:
+    """A reading corrects one format's rule for cached tokens, so it says nothing of another's."""
+    return next((e for e in shared.readings if (e.host, e.format) == (host, format)), None)

@@ -1,13 +1,16 @@
 """Overflows inside an HTTP 200: a response that stopped because the window was full.
 
 Some providers say so in the stop reason. Others say only "length", as they do when the output limit
-is reached, so there the evidence is a response far shorter than was allowed, more than once.
+is reached, so there the evidence is a response that ends at the known window, or one that is far
+shorter than was allowed, more than once.
+
+The prompt of such a response fits by any count, so it gets a standing refusal, to have room made.
 """
 
 from msgspec.structs import replace
 
 from ctxbudget.core.limits import ranges
-from ctxbudget.core.limits.refusals import Lesson
+from ctxbudget.core.limits.refusals import Lesson, Refused, with_refusal
 from ctxbudget.core.stored.state import Basis, HostEvidence, LimitKind, Session, Sizes
 from ctxbudget.core.stored.ticket import Ticket
 from ctxbudget.core.usage import Stop
@@ -21,10 +24,29 @@ TINY_STOPS = 3
 SMALLEST_WINDOW = 2_000
 
 
-def learn(
-    session: Session, evidence: HostEvidence, ticket: Ticket, stop: Stop, sizes: Sizes, now_ns: int
-) -> Lesson:
+def learn(call: Refused, stop: Stop, sizes: Sizes) -> Lesson:
     """`sizes` are those of the request and its response, by the provider's count."""
+    lesson = _learn_limit(call, stop, sizes)
+    if lesson.curable or (stop is Stop.LENGTH and _filled_the_window(call.ticket, sizes)):
+        return lesson._replace(session=with_refusal(call, sizes.input, None), curable=True)
+    return lesson
+
+
+def _filled_the_window(ticket: Ticket, sizes: Sizes) -> bool:
+    """Whether the known window ended the response, and less history would let it go on."""
+    asked, granted = ticket.max_output, ticket.granted_output
+    if ticket.window_is_guess or sizes.output > sizes.input:
+        return False
+    if asked and sizes.output + WOBBLE >= asked:
+        return False
+    if asked and granted and granted < asked and sizes.output + WOBBLE >= granted:
+        # It used all that was left to it. That was the room in the window, or else an output cap.
+        return max(sizes.input, ticket.upper_bound) + granted + WOBBLE >= ticket.window
+    return abs(sizes.total - ticket.window) <= WOBBLE
+
+
+def _learn_limit(call: Refused, stop: Stop, sizes: Sizes) -> Lesson:
+    session, evidence, ticket, _, now_ns = call
     if stop is Stop.CONTEXT_WINDOW and sizes.total >= SMALLEST_WINDOW:
         return _observed(session, evidence, sizes.total, now_ns)
     # A window cannot lie below a request and response that went through whole.

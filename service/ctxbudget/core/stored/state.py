@@ -194,6 +194,13 @@ class LowCount(NamedTuple):
     predicted: int
 
 
+class Trial(Record, frozen=True):
+    """The test of whether refusals with no known cause are about size; see `trials`."""
+
+    earlier_guess: Limit | None
+    failed_ns: int = 0  # 0 while it is under way
+
+
 class HostEvidence(Record, frozen=True):
     """What one session has seen of one model on one host."""
 
@@ -211,18 +218,23 @@ class HostEvidence(Record, frozen=True):
     reading: Reading | None = None
     last: LastRequest | None = None
     low_count: LowCount | None = None  # the latest
+    reading_format: int = 0  # of the reports that `reading` is for; 0 for bare counts
+    trial: Trial | None = None
 
 
 class SharedLimit(Record, frozen=True):
     key: HostKey
     limit: Limit
     witnesses: tuple[bytes, ...]  # the digests of sessions that met it
+    opening: int = 0  # of the first one's conversation, as in `Ticket`
 
 
 class SharedReading(Record, frozen=True):
     host: str
     reading: Reading
     witnesses: tuple[bytes, ...]
+    opening: int = 0  # as in `SharedLimit`
+    format: int = 0  # as in `HostEvidence`
 
 
 class Culprit(IntEnum):
