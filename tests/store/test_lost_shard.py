@@ -91,20 +91,22 @@ async def test_sessions_on_the_other_shards_carry_on(cluster, connect, outage):
         await caller.flush()
 
 
-async def test_a_lost_shard_is_passed_by_and_tried_again_by_one_call(connect, monkeypatch):
-    async def call():
-        tried.append(True)
-        if failing:
-            raise StoreUnavailableError
-        return "answer"
+async def test_a_silent_shard_is_passed_by_until_a_probe_gets_an_answer(server, connect):
+    store = connect(server.url, timeout=0.3)
+    calls, started = shards.Shards(store, on_failure=lambda *_: None), []
 
-    tried, failing, now = [], True, 0.0
-    monkeypatch.setattr(shards, "time", type("Clock", (), {"monotonic": lambda: now}))
-    calls = shards.Shards(connect(None), on_failure=lambda *_: None)
-    assert [await calls.attempt("read", "k", call) for _ in range(9)] == [None] * 9
-    assert len(tried) == 1
-    failing, now = False, shards.RETRY_SECONDS
-    assert [await calls.attempt("read", "k", call) for _ in range(9)] == ["answer"] * 9
+    async def read():
+        started.append(True)
+        return await store.read(["k"])
+
+    with frozen(server):
+        for _ in range(9):
+            with pytest.raises(StoreUnavailableError):
+                await calls.require("read", "k", read())
+            assert await calls.attempt("write", "k", read) is None
+        assert len(started) == 1
+    assert await eventually(lambda: calls.require("read", "k", read())) == [None]
+    await calls.close()
 
 
 async def test_a_shard_taken_out_of_the_cluster_is_not_mistaken_for_another(connect):

@@ -116,7 +116,9 @@ class Decider:
         # Pricing comes before the store, so that a refused request changes nothing.
         base_state, base_output = (base.pricing_state, base.max_output) if base else (None, None)
         priced = await self._price(tenant, query, estimator, prompt, base_state)
-        snapshot = await self._repository.snapshot(tenant, keys, key.model, admit=admit)
+        snapshot = await self._repository.snapshot(
+            tenant, keys, key.model, admit=admit, lesson=query.lesson
+        )
         if not query.session_id:
             snapshot = replace(snapshot, shared=replace(snapshot.shared, samples=(), preambles=()))
         chain, totals = snapshot.session.chain, priced.totals

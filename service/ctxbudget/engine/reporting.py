@@ -11,8 +11,9 @@ from ctxbudget.core import learning
 from ctxbudget.core.errors import InvalidInputError, StaleTicketError, StoreUnavailableError
 from ctxbudget.core.learning import Outcome, Submission
 from ctxbudget.core.limits.sharing import agreed_limits
+from ctxbudget.core.priced import Notice
 from ctxbudget.core.stored.envelope import wrap
-from ctxbudget.core.stored.state import Limit, Session
+from ctxbudget.core.stored.state import Limit, Rejection, Session
 from ctxbudget.core.stored.ticket import Ticket, open_ticket
 from ctxbudget.core.usage import Report, TokenUsage
 from ctxbudget.engine.events import Events
@@ -20,13 +21,18 @@ from ctxbudget.engine.keys import SessionKeys, check_id, session_keys
 from ctxbudget.engine.queries import ProviderError, ProviderResponse
 from ctxbudget.engine.repository import Repository
 from ctxbudget.engine.results import Recorded
+from ctxbudget.engine.unstored import open_lesson
 from ctxbudget.engine.workers import Work, Workers
 from ctxbudget.failures import read_failure
 from ctxbudget.formats import read_response
 from ctxbudget.pricing import append_output
-from ctxbudget.tenants import Tenant
+from ctxbudget.tenants import Tenant, TenantModel
 
 PATIENCE_SECONDS = 3.0
+NOT_STORED_YET = Notice(
+    "STORE_UNAVAILABLE",
+    "Degraded: the store did not take this report. It is held in memory and will be tried again.",
+)
 
 ProviderAnswer = TokenUsage | ProviderResponse | ProviderError
 
@@ -46,36 +52,60 @@ class Reporter:
         *,
         assistant: bool = True,
         summary: bool = True,
+        lesson: bytes = b"",
     ) -> Recorded:
         """Learn from how the provider answered the request that the ticket was issued for.
 
         What it teaches is stored before this returns, and repeating it changes nothing. A side
         call has `assistant=False`, and `summary=False` as well unless it asked for a summary.
         Raises InvalidInputError for a ticket or a body that cannot be read, and
-        StoreUnavailableError, after which a retry is safe.
+        StoreUnavailableError, after which a retry is safe. The one report that is answered without
+        the store is that of a failed call, as the agent waits for its cure: see `unstored`.
         """
         report = await self._read(tenant, answer)
         check_id("session_id", session_id)
         keys = session_keys(tenant.name, session_id)
         ticket = open_ticket(ticket_bytes, "ticket", keys.digest)
+        carried = open_lesson(lesson, keys.digest)
         model = tenant.model(ticket.spelling, ticket.host)
         continuation = _continuation(ticket, report) if assistant else None
         submission = Submission(
             ticket=ticket,
             report=report,
             now_ns=time.time_ns(),
+            format=answer.format if isinstance(answer, ProviderResponse) else 0,
             assistant=assistant,
             summary=summary,
             continuation=continuation if ticket.chainable else None,
         )
+        next_ticket = wrap(replace(ticket, pricing_state=continuation)) if continuation else b""
+        store = partial(self._store, tenant, keys, model, submission, next_ticket)
+        try:
+            return await store()
+        except StoreUnavailableError:
+            read = self._repository.last_read(tenant, keys, ticket.model)
+            outcome, lesson = self._repository.unstored.learn(read, carried, submission)
+            if not (outcome.decide_again or (report.failure and not report.usage)):
+                raise  # the caller delivers it later, so that no count depends on this replica
+        self._repository.backlog.add(store)
+        outcome = replace(outcome, rejection=Rejection.STORE_UNAVAILABLE, notices=(NOT_STORED_YET,))
+        return Recorded(model, ticket, outcome.report, outcome, next_ticket, lesson)
 
+    async def _store(
+        self,
+        tenant: Tenant,
+        keys: SessionKeys,
+        model: TenantModel,
+        submission: Submission,
+        next_ticket: bytes,
+    ) -> Recorded:
         give_up_at = time.monotonic() + PATIENCE_SECONDS
         async with self._turns.setdefault(keys.digest, asyncio.Lock()):
             while not (stored := await self._attempt(tenant, keys, submission, give_up_at)):
                 pass
+        self._repository.unstored.note_stored(submission)
         outcome, now_shared = stored
-        next_ticket = wrap(replace(ticket, pricing_state=continuation)) if continuation else b""
-        recorded = Recorded(model, ticket, outcome.report, outcome, next_ticket)
+        recorded = Recorded(model, submission.ticket, outcome.report, outcome, next_ticket)
         if not outcome.repeated:
             self._events.recorded(tenant.name, recorded)
             for limit in outcome.learned:

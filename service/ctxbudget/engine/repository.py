@@ -18,12 +18,14 @@ from ctxbudget.core.errors import LimitExceededError, StoreUnavailableError, Unk
 from ctxbudget.core.stored import version_1
 from ctxbudget.core.stored.envelope import LaterFormatError, UnreadableError, unwrap, wrap
 from ctxbudget.core.stored.state import Session, TenantModelState
+from ctxbudget.engine.backlog import Backlog
 from ctxbudget.engine.events import Events
 from ctxbudget.engine.keys import SessionKeys, decision_key, session_index_key, tenant_model_key
 from ctxbudget.engine.last_decisions import LastDecisionWriter, PendingDecision, deleted_ns
 from ctxbudget.engine.outage_memory import OutageMemory
 from ctxbudget.engine.results import StoredSnapshot
 from ctxbudget.engine.shelf import Shelf
+from ctxbudget.engine.unstored import LastRead, UnstoredReports, open_lesson
 from ctxbudget.engine.write_health import WriteHealth
 from ctxbudget.store.base import Store, Swap
 from ctxbudget.store.shards import Operation, Shards
@@ -60,15 +62,17 @@ class Repository:
         self._memory, self._health = OutageMemory(), WriteHealth(store)
         self._shards = Shards(store, self._note_failure)
         self.shelf = Shelf(store, self._shards)
+        self.unstored, self.backlog = UnstoredReports(), Backlog()
         self.last_decisions = LastDecisionWriter(store, self._shards, self._health)
 
     async def snapshot(
-        self, tenant: Tenant, keys: SessionKeys, model: str, *, admit: bool
+        self, tenant: Tenant, keys: SessionKeys, model: str, *, admit: bool, lesson: bytes = b""
     ) -> StoredSnapshot:
         """Takes one round trip. While the store is away, it answers from memory.
 
         With `admit` the session counts as live, and LimitExceededError is raised past the cap.
         """
+        carried = open_lesson(lesson, keys.digest)
         model_key = tenant_model_key(tenant.name, model)
         # Asked first, as a write that ends during the read may have missed it.
         unwritten = self.last_decisions.unwritten(keys)
@@ -88,14 +92,19 @@ class Repository:
             unwritten = None  # the session has been deleted since
         if unwritten and not (last and last.decided_ns > unwritten.decision.decided_ns):
             last = unwritten.decision
+        stored = self._opened(keys, model, model_key, values.get)
         return StoredSnapshot(
-            session=self._open(values[keys.state_key], _SESSION) or _NO_SESSION,
-            shared=self._open(values[model_key], _SHARED) or _NOTHING_SHARED,
+            session=self.unstored.session(stored, carried),
+            shared=stored.shared,
             last=last,
             fresh=fresh,
             writable=not admit or self._health.is_writable(keys.state_key),
             deletion_mark=mark,
         )
+
+    def last_read(self, tenant: Tenant, keys: SessionKeys, model: str) -> LastRead:
+        """What this replica remembers of the session, without asking the store."""
+        return self._opened(keys, model, tenant_model_key(tenant.name, model), self._memory.get)
 
     def keep_decision(
         self, tenant: Tenant, keys: SessionKeys, decision: Decision, snapshot: StoredSnapshot
@@ -218,6 +227,7 @@ class Repository:
 
     async def _erase(self, tenant: Tenant, keys: SessionKeys) -> None:
         self._memory.remember(keys.state_key, None)
+        self.unstored.forget(keys.digest)
         delete = self._store.delete([keys.state_key, keys.decision_key])
         await self._shards.require("write", keys.state_key, delete)
         index = session_index_key(tenant.name)
@@ -225,7 +235,9 @@ class Repository:
         await self._shards.attempt("write", index, withdraw, beside=keys.state_key)
 
     async def close(self) -> None:
+        await self.backlog.close()
         await self.last_decisions.close()
+        await self._shards.close()
         await self._store.close()
 
     async def _read(self, keys: Sequence[str]) -> _Values:
@@ -233,7 +245,7 @@ class Repository:
         return dict(zip(keys, await self._store.read(keys), strict=True))
 
     async def _read_with_model(self, own: Sequence[str], model_key: str) -> _Values:
-        """As `_read`, for a session's keys, its state's first, and its model's record."""
+        """As `_read`, for a session's keys, from its state's to its deletion's, and its model's."""
         state_key, require = own[0], self._shards.require
         if self._shards.are_same(state_key, model_key):
             values = await require("read", state_key, self._read((*own, model_key)))
@@ -244,6 +256,7 @@ class Repository:
             )
             values |= found or {model_key: self._memory.get(model_key)}
         self._memory.remember(state_key, values[state_key])
+        self._memory.remember(own[-1], values[own[-1]])
         self._memory.remember(model_key, values[model_key])
         return values
 
@@ -280,6 +293,13 @@ class Repository:
         self._events.store_failed(operation)
         if operation == "write":
             self._health.note(key, succeeded=False)
+
+    def _opened(
+        self, keys: SessionKeys, model: str, model_key: str, value: Callable[[str], bytes | None]
+    ) -> LastRead:
+        session = self._open(value(keys.state_key), _SESSION) or _NO_SESSION
+        shared = self._open(value(model_key), _SHARED) or _NOTHING_SHARED
+        return LastRead(keys.digest, session, deleted_ns(value(keys.deletion_key)), model, shared)
 
     def _open(self, value: bytes | None, read: Callable[[bytes], T]) -> T | None:
         if value is None:

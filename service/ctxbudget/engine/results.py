@@ -35,3 +35,4 @@ class Recorded(Struct, frozen=True):
     report: Report
     outcome: Outcome
     next_ticket: bytes
+    lesson: bytes = b""  # see `unstored`

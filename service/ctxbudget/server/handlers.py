@@ -53,6 +53,7 @@ class Handlers:
             answer,
             assistant=assistant,
             summary=summary,
+            lesson=request.lesson,
         )
         return responses.record_usage(recorded)
 

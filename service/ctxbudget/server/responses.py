@@ -56,6 +56,7 @@ def record_usage(recorded: Recorded) -> pb.RecordUsageResponse:
         anchor_rejection=_wire(rejection),
         failure=_failure(report.failure) if report.failure else None,
         next_ticket=recorded.next_ticket,
+        lesson=recorded.lesson,
         decide_again=recorded.outcome.decide_again,
     )
     if usage := report.usage:

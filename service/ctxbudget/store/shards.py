@@ -1,20 +1,23 @@
-"""Keeps the failure of one Redis Cluster shard from reaching sessions on the others.
+"""Keeps a failing Redis from slowing calls, and one Cluster shard's failure from reaching others.
 
 A session's own records share a shard, but its model's record and its tenant's session index may
 each be on another. The session can do without those two. So a call is either required, and its
-failure is the caller's, or only attempted. After a shard has failed, attempts pass it by for a
-while, since a frozen shard would otherwise make every one of them wait out its timeout.
+failure is the caller's, or only attempted.
+
+A frozen shard would make every call wait out its timeout. So once a shard has failed a read, calls
+to it fail at once, and a probe in the background finds out when it answers again. A failed write
+only starts the probe, since a full Redis refuses writes and can still be read.
 """
 
-import time
+import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable
 from typing import Literal, TypeVar
 
 from ctxbudget.core.errors import StoreUnavailableError
 from ctxbudget.store.base import Store
 
-RETRY_SECONDS = 2.0
+PROBE_SECONDS = 0.05
 
 T = TypeVar("T")
 Operation = Literal["read", "write"]
@@ -24,9 +27,10 @@ class Shards:
     """Runs calls on the store, each named by its operation and by a key that it touches."""
 
     def __init__(self, store: Store, on_failure: Callable[[Operation, str], None]) -> None:
-        self._shard_of = store.shard_of
+        self._store, self._shard_of = store, store.shard_of
         self._on_failure = on_failure
-        self._retry_at: dict[tuple[Operation, Hashable], float] = {}
+        self._silent: set[Hashable] = set()
+        self._probes: dict[Hashable, asyncio.Task[None]] = {}
 
     def are_same(self, key: str, other: str) -> bool:
         return self._shard_of(key) == self._shard_of(other)
@@ -40,17 +44,21 @@ class Shards:
 
     async def require(self, operation: Operation, key: str, call: Awaitable[T]) -> T:
         """Await the call and note how its shard did. Raises StoreUnavailableError."""
+        if self._silent and self._shard_of(key) in self._silent:
+            if isinstance(call, Coroutine):
+                call.close()
+            self._on_failure(operation, key)
+            raise StoreUnavailableError("Redis has not answered since its last failure")
         try:
-            result = await call
+            return await call
         except StoreUnavailableError:
-            # A shard that cannot be read cannot be written, but a full one can still be read.
-            shard, retry_at = self._shard_of(key), time.monotonic() + RETRY_SECONDS
-            self._retry_at[operation, shard] = self._retry_at["write", shard] = retry_at
+            shard = self._shard_of(key)
+            if operation == "read":
+                self._silent.add(shard)
+            if shard not in self._probes:
+                self._probes[shard] = asyncio.create_task(self._probe(shard, key))
             self._on_failure(operation, key)
             raise
-        if self._retry_at:
-            self._retry_at.pop((operation, self._shard_of(key)), None)
-        return result
 
     async def attempt(
         self,
@@ -60,20 +68,33 @@ class Shards:
         *,
         beside: str | None = None,
     ) -> T | None:
-        """The call's result, or None if it failed or its shard has been failing.
+        """The call's result, or None if it failed or its shard is silent.
 
         `beside` is a key that the caller cannot do without. On that key's shard the call is
         required, so a store that is not sharded hides no failure.
         """
         if beside is not None and self.are_same(key, beside):
             return await self.require(operation, key, start())
-        failing = (operation, self._shard_of(key))
-        if failing in self._retry_at:
-            now = time.monotonic()
-            if now < self._retry_at[failing]:
-                return None
-            self._retry_at[failing] = now + RETRY_SECONDS  # only this call risks the wait
         try:
             return await self.require(operation, key, start())
         except StoreUnavailableError:
             return None
+
+    async def close(self) -> None:
+        probes = list(self._probes.values())
+        for probe in probes:
+            probe.cancel()
+        await asyncio.gather(*probes, return_exceptions=True)
+
+    async def _probe(self, shard: Hashable, key: str) -> None:
+        try:
+            while self._shard_of(key) == shard:
+                try:
+                    await self._store.read((key,))
+                    return
+                except StoreUnavailableError:
+                    self._silent.add(shard)
+                await asyncio.sleep(PROBE_SECONDS)
+        finally:
+            self._silent.discard(shard)
+            del self._probes[shard]
