@@ -1,13 +1,18 @@
 INTEGRATIONS := $(TOOLS)/integrations
 
-.PHONY: test-integrations bench-survival
+.PHONY: test-integrations bench-survival bench-summaries
 
 test-integrations: $(INTEGRATIONS)/.ready $(INTEGRATIONS)/vercel/.ready
 	sh tests/support/obtain-llama-server.sh $(TOOLS)
 	$(INTEGRATIONS)/bin/pytest -q tests/integrations
 
+# ARGS are for the recorded runs. With none, the made-up runs follow, which need no recordings.
 bench-survival: $(INTEGRATIONS)/.ready
 	$(INTEGRATIONS)/bin/python -m tests.integrations.survival $(ARGS)
+	$(if $(ARGS),,$(MAKE) bench-summaries)
+
+bench-summaries: $(INTEGRATIONS)/.ready $(NODE_MODULES)/.ready redis
+	$(INTEGRATIONS)/bin/python -m tests.integrations.summaries $(ARGS)
 
 # Apart from the other environments, as these frameworks bring over a hundred packages.
 $(INTEGRATIONS)/.ready: pyproject.toml clients/python/pyproject.toml tests/integrations/requirements.txt

@@ -14,6 +14,8 @@ class Reply(NamedTuple):
     text: str = ""
     arguments: dict | None = None  # if it calls the tool
     tool: str = "read_log"
+    reasoning_tokens: int = 0
+    cut_off: bool = False  # at the output limit; only Chat Completions shows it
 
 
 def chat(reply, request):
@@ -23,6 +25,8 @@ def chat(reply, request):
         call = {"index": 0, "id": f"call_{reply.id}", "type": "function", "function": function}
         message["tool_calls"] = [call]
     ending = {"index": 0, "finish_reason": "tool_calls" if reply.arguments else "stop"}
+    if reply.cut_off:
+        ending["finish_reason"] = "length"
     common = {"id": f"chatcmpl-{reply.id}", "created": 1, "model": reply.model}
     choice = ending | {"message": message}
     whole = common | {"object": "chat.completion", "choices": [choice], "usage": reply.usage}

@@ -23,6 +23,8 @@ CONTENDERS = {
     "tuned-middleware": contenders.tuned_middleware,
 }
 MOST_REFUSALS = 2
+# With no hardship, on each fifth run: a tenth above the bill of release 0a06629.
+DEFAULT_EVERY, MOST_BILL = 5, 1.1 * 719_332
 
 
 def start_service(name, stack):
@@ -80,7 +82,7 @@ def compare_bills(results, name):
     print(f"With no hardship, our bill is {ratio:.3f} of {name}'s, on {len(both)} runs.")
 
 
-def missed_targets(results):
+def missed_targets(results, every):
     ours = [each for outcomes in results[OURS].values() for each in outcomes]
     targets = {
         "every run finishes": all(outcome.finished for outcome in ours),
@@ -91,6 +93,9 @@ def missed_targets(results):
     if "none" in results[OURS]:
         for name in results.keys() - {OURS}:
             compare_bills(results, name)
+        if every == DEFAULT_EVERY:
+            bill = total(results[OURS]["none"], "bill")
+            targets[f"a bill of at most {MOST_BILL:,.0f} with no hardship"] = bill <= MOST_BILL
     return [target for target, met in targets.items() if not met]
 
 
@@ -98,7 +103,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--hardships", nargs="+", type=int, choices=range(6), default=range(6))
-    parser.add_argument("--every", type=int, default=5, metavar="N", help="take each Nth run")
+    parser.add_argument(
+        "--every", type=int, default=DEFAULT_EVERY, metavar="N", help="take each Nth run"
+    )
     arguments = parser.parse_args()
     if not RECORDINGS.is_dir():
         sys.exit(f"The recordings are not in {RECORDINGS}.")
@@ -116,7 +123,7 @@ def main():
                     print(name, hardship, script.name[-45:], outcome, sep="; ", file=sys.stderr)
         report(name, results[name])
     print()
-    if missed := OURS in results and missed_targets(results):
+    if missed := OURS in results and missed_targets(results, arguments.every):
         sys.exit(f"Missed: {'; '.join(missed)}.")
 
 

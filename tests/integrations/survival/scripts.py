@@ -1,9 +1,13 @@
-"""A recorded run, turned into a script that any agent can be led through, under one hardship."""
+"""Scripts that any agent can be led through: a recorded run under a hardship, or a made-up one."""
 
 import json
 import random
 import re
+import secrets
+import uuid
 from dataclasses import dataclass, replace
+
+from ctxbudget.simulation.corpus import Tokenizer, passage
 
 WINDOW = 16_000
 MAX_OUTPUT = 1_000
@@ -19,6 +23,7 @@ HARDSHIPS = (
 MARK = re.compile(r"\[#\w+\]")
 
 _MARK_EVERY = 1_000
+_TOKENIZER = Tokenizer(9, 3, 1)
 # A longer reply would pass the output limit.
 _LONGEST_REPLY = 2_000
 _RUSSIAN = (
@@ -33,6 +38,8 @@ class Step:
     text: str
     command: str
     result: str
+    number: int = 0
+    id: str = ""  # of its tool call
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +48,14 @@ class Script:
     system: str
     task: str
     steps: list[Step]
+    window: int = WINDOW
     declared_window: int = WINDOW
     errors_have_numbers: bool = True
     passing_overflow_at: int | None = None
+
+
+def step_of(mark):
+    return int(re.search(r"\d+", mark)[0])
 
 
 def script_of(run):
@@ -79,11 +91,31 @@ def under(hardship, script):
             steps[start:] = (replace(step, result=_russian(step.result)) for step in steps[start:])
         case 5:
             script = replace(script, passing_overflow_at=start)
-    marked = [
-        Step(f"[#{number}a] {step.text}", step.command, _marked(step.result, f"{number}r"))
-        for number, step in enumerate(steps)
-    ]
-    return replace(script, steps=marked)
+    return replace(script, steps=[_with_marks(step, number) for number, step in enumerate(steps)])
+
+
+def made_up(steps, window, result_tokens):
+    """A new conversation, each step of which adds a result of about this many tokens."""
+    rng, name = random.Random(1), uuid.uuid4().hex
+    made = []
+    for number in range(steps):
+        said, _ = passage(rng, "prose", 20, _TOKENIZER)
+        result, _ = passage(rng, "code", result_tokens, _TOKENIZER)
+        step = Step(said, f"cat src/part_{number}.py", result, id=secrets.token_hex(12))
+        made.append(_with_marks(step, number))
+    return Script(
+        name=name,
+        system="You are a coding agent.",
+        task=f"Find out why the nightly migration {name} fails, and fix it.",
+        steps=made,
+        window=window,
+        declared_window=window,
+    )
+
+
+def _with_marks(step, number):
+    text, result = f"[#{number}a] {step.text}", _marked(step.result, f"{number}r")
+    return Step(text, step.command, result, number, step.id or str(number))
 
 
 def _marked(text, label):
