@@ -27,12 +27,17 @@ def service():
 
 
 @pytest.fixture
-def provider(llama, service, monkeypatch):
+def provider_class():
+    return Provider
+
+
+@pytest.fixture
+def provider(provider_class, llama, service, monkeypatch):
     """The snippets find both servers through the variables that their packages read.
 
     Each provider has a port of its own and so is a new host, whose window nobody has learned.
     """
-    provider = Provider(llama)
+    provider = provider_class(llama)
     with serving(provider.answer) as url:
         for name in [name for name in os.environ if name.startswith("CTXBUDGET_")]:
             monkeypatch.delenv(name)

@@ -51,15 +51,8 @@ class Provider:
             self.calls.append(call._replace(error=error))
             return refusal.code, "application/json", error if path in APIS else _as_gemini(error)
 
-        # Like a model, the script knows only what the request tells it.
-        read = max(map(int, re.findall(r"Day (\d+):", json.dumps(history))), default=0)
         reply = replies.Reply(uuid.uuid4().hex, request.get("model", ""), usage)
-        if call.is_summary:
-            reply = reply._replace(text=f"Up to Day {read}: one ship a day.")
-        elif read < DAYS:
-            reply, call = reply._replace(arguments={"day": read + 1}), call._replace(day=read + 1)
-        else:
-            reply = reply._replace(text=ANSWER)
+        call, reply = self.script(call, reply, history)
         self.calls.append(call)
         whole, events = APIS.get(path, replies.gemini)(reply, request)
         if path == "/v1/messages":
@@ -68,6 +61,17 @@ class Provider:
         if call.streamed:
             return 200, "text/event-stream", replies.server_sent(events)
         return 200, "application/json", json.dumps(whole)
+
+    def script(self, call, reply, history):
+        """Like a model, the script knows only what the request tells it."""
+        read = max(map(int, re.findall(r"Day (\d+):", json.dumps(history))), default=0)
+        if call.is_summary:
+            reply = reply._replace(text=f"Up to Day {read}: one ship a day.")
+        elif read < DAYS:
+            reply, call = reply._replace(arguments={"day": read + 1}), call._replace(day=read + 1)
+        else:
+            reply = reply._replace(text=ANSWER)
+        return call, reply
 
     def _with_thread(self, request):
         """Anthropic holds the history of a thread, which llama-server does not."""
