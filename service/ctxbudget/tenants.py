@@ -16,6 +16,7 @@ from ctxbudget.models.profile import ModelProfile
 DEFAULT_TENANT = "default"
 SESSION_TTL_SECONDS = 86_400
 LIVE_SECONDS = 3_600
+PAST_CAP_SECONDS = 600
 VIEW_QUOTA_MIB = 64
 
 
@@ -92,6 +93,10 @@ class Tenant:
             known = ", ".join(sorted(self.policies))
             raise InvalidInputError("policy", f"unknown policy {name[:64]!r}; use one of {known}")
         return policy
+
+    def past_cap(self) -> "Tenant":
+        """As a session past `max_sessions` has it: served as any other, but soon forgotten."""
+        return replace(self, session_ttl_seconds=min(self.session_ttl_seconds, PAST_CAP_SECONDS))
 
     def model(self, spelling: str, host: str = "") -> TenantModel:
         profile = lookup(spelling, host)

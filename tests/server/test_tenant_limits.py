@@ -83,27 +83,32 @@ def test_a_few_refusals_are_prompt_and_a_flood_of_them_is_paced():
     assert limiter.refusal_delay("quiet", 50) == limiter.refusal_delay("loud", 60) == 0
 
 
-def test_the_session_cap_holds_across_replicas_and_spares_live_sessions(pair):
+def listed(agent):
+    return {each.session_id for each in agent.call("ListSessions").sessions}
+
+
+def test_a_session_past_the_cap_is_served_and_charged_but_takes_no_place(pair):
     *live, late = (Agent(*pair, key="capped") for _ in range(4))
     for agent in live:
         agent.decide(100)
-    for _ in pair:
-        assert "max_sessions" in refusal(StatusCode.RESOURCE_EXHAUSTED, late.decide, 100)
-    # Estimate takes no place, but its ticket is no way round the cap.
-    refusal(StatusCode.RESOURCE_EXHAUSTED, late.record, late.estimate(100), 100)
-    refusal(StatusCode.NOT_FOUND, late.inspect)
-    live[1].anchor(100, at=100)
-    assert status_of(Agent(*pair, key="free").decide, 100) == StatusCode.OK
+    late.anchor(10_000, at=8_000)
+    assert late.decide(8_000).measurement.tokens == late.inspect().spend.tokens == 10_000
+    refused = (each.metric("ctxbudget_refused_calls_total", reason="sessions") for each in pair)
+    assert sum(refused) == 2
+    for _ in pair:  # makes each write the decisions that it holds back
+        assert late.session_id not in listed(late)
 
-    for replica in pair:  # makes each write the decisions that it holds back
-        Agent(replica, key="capped").call("ListSessions")
     late.call("DeleteSession", session_id=live[0].session_id)
-    assert status_of(late.decide, 100) == StatusCode.OK
+    late.decide(8_000)
+    wait_until(lambda: late.session_id in listed(late), "it takes the free place")
 
 
 def test_an_idle_session_gives_up_its_place_and_keeps_its_anchor():
     with Replica(config={"live_seconds": 1, **tenants(capped={"max_sessions": 1})}) as replica:
         idle, waiting = Agent(replica, key="capped"), Agent(replica, key="capped")
         idle.anchor(10_000, at=8_000)
-        wait_until(lambda: status_of(waiting.decide, 100) == StatusCode.OK, "a place is free")
+        wait_until(
+            lambda: waiting.decide(100) and listed(waiting) == {waiting.session_id},
+            "a place is free",
+        )
         assert idle.estimate(8_000).measurement.tokens == 10_000

@@ -5,6 +5,7 @@ import pytest
 from ctxbudget.core.errors import UnknownSessionError
 from ctxbudget.engine import last_decisions
 from ctxbudget.engine.keys import session_index_key
+from ctxbudget.engine.spend.places import ledger_key
 from ctxbudget.tenants import Tenant
 from tests.store.engines import Caller
 
@@ -61,7 +62,7 @@ async def test_a_deletion_between_the_write_and_the_ranking_leaves_no_trace(
 
 
 @pytest.mark.parametrize("reported_before", [False, True])
-async def test_a_late_report_is_answered_and_stores_nothing(server, replicas, reported_before):
+async def test_a_late_report_is_answered_and_only_charged(server, replicas, reported_before):
     reporting, deleting = replicas
     if reported_before:
         await reporting.record("s", await reporting.decide("s"), 8_100)
@@ -69,7 +70,8 @@ async def test_a_late_report_is_answered_and_stores_nothing(server, replicas, re
     await deleting.sessions.delete(TENANT, "s")
     keys = set(server.client().keys())
     assert (await reporting.record("s", late, 8_200)).report.usage.prompt_tokens == 8_200
-    assert set(server.client().keys()) == keys
+    new_keys = set(server.client().keys()) - keys
+    assert all(key.startswith(ledger_key(TENANT.name).encode()) for key in new_keys)
     await assert_gone(server, replicas)
 
 

@@ -10,6 +10,7 @@ COMMANDS = (
     "fit",
     "inspect",
     "top",
+    "spend",
     "reset",
     "delete",
     "replay",

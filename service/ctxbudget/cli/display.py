@@ -12,6 +12,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ctxbudget.core.spend.budgets import dollars
 from ctxbudget.v1 import budget_pb2 as pb
 
 BAR_WIDTH = 72
@@ -28,6 +29,7 @@ ACTION_STYLES = {
     pb.ACTION_REDUCE_OUTPUT: "yellow",
     pb.ACTION_COMPACT: "bold yellow",
     pb.ACTION_CANNOT_FIT: "bold red",
+    pb.ACTION_OVER_BUDGET: "bold red",
 }
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
@@ -63,6 +65,13 @@ def age(unix_ms: int) -> str:
         if seconds >= size:
             return f"{seconds // size}{unit}"
     return f"{seconds}s"
+
+
+def usd_text(spend: pb.Spend) -> str:
+    """A sum that leaves out a model with no price is marked as a least one."""
+    if not spend.HasField("usd"):
+        return "no price"
+    return dollars(spend.usd) + ("+" if spend.unpriced_tokens else "")
 
 
 def print_json(message: Message, **more: object) -> None:

@@ -1,4 +1,5 @@
 import click
+from rich.table import Table
 from rich.text import Text
 
 from ctxbudget.cli.display import (
@@ -10,6 +11,7 @@ from ctxbudget.cli.display import (
     occupancy,
     print_json,
     printable,
+    usd_text,
     window_text,
     word,
 )
@@ -25,7 +27,7 @@ Row = tuple[str, str | Text]
 @json_option
 @remote_options
 def command(remote: Remote, session: str, tenant: str, as_json: bool) -> None:
-    """Show what fills SESSION's window, and why it got its last verdict."""
+    """Show what fills SESSION's window, why it got its last verdict, and what led there."""
     with remote.caller() as rpc:
         found = rpc("Inspect")(pb.InspectRequest(session_id=session, tenant=tenant))
     if as_json:
@@ -39,7 +41,38 @@ def command(remote: Remote, session: str, tenant: str, as_json: bool) -> None:
         rows += _decision(last)
     fitted = age(found.last_fitted_at_unix_ms)
     rows += [("Fitted", f"{each.explanation} ({fitted} ago)") for each in found.last_remedies]
-    out.print(facts(rows + _learned(found)))
+    out.print(facts(rows + _spent(found) + _learned(found)))
+    if found.timeline:
+        out.print()
+        out.print("Timeline", style="bold")
+        out.print(_timeline(found))
+
+
+def _spent(found: pb.InspectResponse) -> list[Row]:
+    spend = found.spend
+    if not spend.calls:
+        return []
+    rows: list[Row] = [("Spent", f"{_calls(spend.calls, spend.tokens)}, {usd_text(spend)}")]
+    if spend.summary_calls:
+        rows.append(("Summaries", f"of that, {_calls(spend.summary_calls, spend.summary_tokens)}"))
+    return rows
+
+
+def _calls(calls: int, tokens: int) -> str:
+    return f"{tokens:,} tokens in {calls:,} call{'' if calls == 1 else 's'}"
+
+
+def _timeline(found: pb.InspectResponse) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(justify="right", no_wrap=True)
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for event in found.timeline:
+        kind = printable(event.kind.replace("_", " "))
+        table.add_row(
+            f"{age(event.at_unix_ms)} ago", Text(kind), Text(printable(event.explanation))
+        )
+    return table
 
 
 def _decision(last: pb.Decision) -> list[Row]:

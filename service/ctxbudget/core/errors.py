@@ -23,7 +23,7 @@ class UnknownVersionError(BudgetError):
 
 
 class LimitExceededError(BudgetError):
-    """A limit on size, rate or live sessions was passed."""
+    """A limit on size or rate was passed."""
 
 
 class UnknownSessionError(BudgetError):

@@ -41,7 +41,8 @@ class Engine:
         decider = Decider(self.repository, self.meter, self.workers, events)
         self.estimate, self.decide = decider.estimate, decider.decide
         reporter = Reporter(self.repository, self.workers, events)
-        self.record = reporter.record
+        self.record, self.record_unchecked = reporter.record, reporter.record_unchecked
+        self.statements = self.repository.statements
         self.fit = Fitter(decider, reporter, self.repository, self.workers, events).fit
 
     async def __aenter__(self) -> Self:

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 
 from ctxbudget.core.fitting.edits import Remedy
+from ctxbudget.core.spend.budgets import Standing
+from ctxbudget.core.spend.denials import Denial
+from ctxbudget.core.spend.figures import Figures, Purpose
 from ctxbudget.engine.results import Decided, Recorded
 from ctxbudget.tenants import TenantModel
 
@@ -31,6 +34,26 @@ class Events:
         shared: bool,
     ) -> None:
         """A report taught a session a limit or, with `shared`, made it bind the whole tenant."""
+
+    def charged(
+        self, tenant: str, model: TenantModel, purpose: Purpose, call: Figures, session: Figures
+    ) -> None:
+        """A call was added to the ledger. `session` is all that its session has now spent."""
+
+    def budgets_seen(self, tenant: str, standings: Sequence[Standing]) -> None:
+        """The store told how these budgets stand."""
+
+    def budget_denied(self, tenant: str, denial: Denial, *, refused: bool) -> None:
+        """A budget did not allow a call, and refused it or only warned."""
+
+    def reservations_expired(self, tenant: str, count: int) -> None:
+        """Calls that had reserved were never reported."""
+
+    def reports_dropped(self, tenant: str, count: int, *, by: str) -> None:
+        """A "client" or the "service" gave up reports, whose spend the ledger will lack."""
+
+    def past_max_sessions(self, tenant: str) -> None:
+        """A session that the tenant's cap has no place for was served."""
 
     def learned_reset(self, tenant: str, model: TenantModel) -> None:
         """What the tenant had learned about a model was forgotten on request."""

@@ -24,6 +24,10 @@ class SessionKeys(NamedTuple):
     decision_key: str
     deletion_key: str  # set for a while after the session is deleted
 
+    @property
+    def timeline_key(self) -> str:
+        return self.state_key.removesuffix("state") + "events"
+
 
 def check_id(field: str, value: str) -> None:
     if not value.strip():

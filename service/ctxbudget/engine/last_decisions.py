@@ -44,6 +44,7 @@ class PendingDecision(NamedTuple):
     keys: SessionKeys
     decision: Decision
     deletion_mark: bytes | None  # as Decide read it
+    past_cap: bool = False  # its session has no place in the session index
 
 
 class LastDecisionWriter:
@@ -96,9 +97,9 @@ class LastDecisionWriter:
     async def _write_pending(self) -> None:
         async with self._one_writer:
             self._writing, self._pending = self._pending, {}
-            by_tenant: dict[str, list[PendingDecision]] = defaultdict(list)
+            by_tenant: dict[tuple[str, bool], list[PendingDecision]] = defaultdict(list)
             for pending in self._writing.values():
-                by_tenant[pending.tenant.name].append(pending)
+                by_tenant[pending.tenant.name, pending.past_cap].append(pending)
             try:
                 await asyncio.gather(*map(self._write, by_tenant.values()))
             finally:
@@ -109,7 +110,7 @@ class LastDecisionWriter:
         tenant = batch[0].tenant
         by_shard = self._shards.group(batch, lambda each: each.keys.decision_key)
         stored = [each for each in await asyncio.gather(*map(self._put, by_shard)) if each]
-        if not stored:
+        if not stored or batch[0].past_cap:
             return
         index = session_index_key(tenant.name)
         scores = {each.keys.member: each.decision.pressure for each in chain(*stored)}
@@ -122,7 +123,7 @@ class LastDecisionWriter:
         """Write decisions that share a shard, and return those that were written."""
         writes = [
             GuardedWrite(keys.decision_key, wrap(decision), keys.deletion_key, mark)
-            for _, keys, decision, mark in group
+            for _, keys, decision, mark, _ in group
         ]
         put = self._store.put_guarded(writes, ttl=group[0].tenant.session_ttl_seconds)
         try:

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.msgpack import Decoder
 
 from ctxbudget.core.decision import Decision
-from ctxbudget.core.errors import LimitExceededError, StoreUnavailableError, UnknownVersionError
+from ctxbudget.core.errors import StoreUnavailableError, UnknownVersionError
 from ctxbudget.core.stored import version_1
 from ctxbudget.core.stored.envelope import LaterFormatError, UnreadableError, unwrap, wrap
 from ctxbudget.core.stored.state import Session, TenantModelState
@@ -25,6 +25,10 @@ from ctxbudget.engine.last_decisions import LastDecisionWriter, PendingDecision,
 from ctxbudget.engine.outage_memory import OutageMemory
 from ctxbudget.engine.results import StoredSnapshot
 from ctxbudget.engine.shelf import Shelf
+from ctxbudget.engine.spend.charging import Charges
+from ctxbudget.engine.spend.reserving import Budgets
+from ctxbudget.engine.spend.statements import Statements
+from ctxbudget.engine.timelines import Timelines
 from ctxbudget.engine.unstored import LastRead, UnstoredReports, open_lesson
 from ctxbudget.engine.write_health import WriteHealth
 from ctxbudget.store.base import Store, Swap
@@ -62,6 +66,10 @@ class Repository:
         self._memory, self._health = OutageMemory(), WriteHealth(store)
         self._shards = Shards(store, self._note_failure)
         self.shelf = Shelf(store, self._shards)
+        self.budgets = Budgets(store.ledger, self._shards, events)
+        self.charges = Charges(store.ledger, self._shards, events)
+        self.statements = Statements(store.ledger, self._shards)
+        self.timelines = Timelines(store, self._shards)
         self.unstored, self.backlog = UnstoredReports(), Backlog()
         self.last_decisions = LastDecisionWriter(store, self._shards, self._health)
 
@@ -70,23 +78,25 @@ class Repository:
     ) -> StoredSnapshot:
         """Takes one round trip. While the store is away, it answers from memory.
 
-        With `admit` the session counts as live, and LimitExceededError is raised past the cap.
+        With `admit` the session counts as live, if the tenant's cap has a place for it.
         """
         carried = open_lesson(lesson, keys.digest)
         model_key = tenant_model_key(tenant.name, model)
         # Asked first, as a write that ends during the read may have missed it.
         unwritten = self.last_decisions.unwritten(keys)
         own = (keys.state_key, keys.decision_key, keys.deletion_key)
-        read = self._read_with_model(own, model_key)
+        read, admitted = self._read_with_model(own, model_key), True
         try:
             if admit and (tenant.max_sessions or self._health.needs_probe(keys.state_key)):
-                values, _ = await asyncio.gather(read, self._admit_if_able(tenant, keys))
+                values, admitted = await asyncio.gather(read, self._admit_if_able(tenant, keys))
             else:
                 values = await read
             fresh = True
         except StoreUnavailableError:
             values = {key: self._memory.get(key) for key in (*own, model_key)}
             fresh = False
+        if not admitted:
+            self._events.past_max_sessions(tenant.name)
         last, mark = self._open(values[keys.decision_key], _DECISION), values[keys.deletion_key]
         if unwritten and mark not in (None, unwritten.deletion_mark):
             unwritten = None  # the session has been deleted since
@@ -100,6 +110,7 @@ class Repository:
             fresh=fresh,
             writable=not admit or self._health.is_writable(keys.state_key),
             deletion_mark=mark,
+            past_cap=not admitted,
         )
 
     def last_read(self, tenant: Tenant, keys: SessionKeys, model: str) -> LastRead:
@@ -111,7 +122,9 @@ class Repository:
     ) -> None:
         """Store the decision that was made from this snapshot, in the background."""
         if snapshot.fresh:  # else nobody has seen what it would overwrite
-            self.last_decisions.add(PendingDecision(tenant, keys, decision, snapshot.deletion_mark))
+            mark, past_cap = snapshot.deletion_mark, snapshot.past_cap
+            tenant = tenant.past_cap() if past_cap else tenant
+            self.last_decisions.add(PendingDecision(tenant, keys, decision, mark, past_cap))
 
     async def for_update(self, tenant: Tenant, keys: SessionKeys, model: str) -> SessionForUpdate:
         model_key = tenant_model_key(tenant.name, model)
@@ -164,18 +177,14 @@ class Repository:
         if essential:
             raise StoreUnavailableError("the model's record is changing too fast; retry")
 
-    async def admit(self, tenant: Tenant, keys: SessionKeys) -> None:
-        """Count the session as live, or raise LimitExceededError past the tenant's cap."""
+    async def admit(self, tenant: Tenant, keys: SessionKeys) -> bool:
+        """Count the session as live. False if the tenant's cap has no place for it."""
         cap = tenant.max_sessions
         if cap is None:
-            return
+            return True
         index, ttl = session_index_key(tenant.name), tenant.live_seconds
         admit = partial(self._store.admit, index, keys.member, cap=cap, ttl=ttl)
-        if await self._shards.attempt("write", index, admit, beside=keys.state_key) is False:
-            raise LimitExceededError(
-                f"max_sessions: this tenant has its limit of {cap:,} live sessions; delete one, "
-                f"or wait until one has been idle for {ttl:,} s"
-            )
+        return await self._shards.attempt("write", index, admit, beside=keys.state_key) is not False
 
     async def session_and_decision(
         self, keys: SessionKeys
@@ -191,9 +200,10 @@ class Repository:
         values = await self._read_reachable([tenant_model_key(tenant.name, m) for m in models])
         return [self._open(value, _SHARED) or _NOTHING_SHARED for value in values]
 
-    async def most_pressed(self, tenant: Tenant, offset: int, count: int) -> list[Decision | None]:
-        """A page of the session index, with None for a decision that is gone or out of reach."""
-        index = session_index_key(tenant.name)
+    async def ranked(
+        self, tenant: Tenant, index: str, offset: int, count: int
+    ) -> list[Decision | None]:
+        """A page of a session index, with None for a decision that is gone or out of reach."""
         top = self._store.top(index, offset=offset, count=count)
         members = await self._shards.require("read", index, top)
         keys = [decision_key(tenant.name, member) for member in members]
@@ -228,7 +238,7 @@ class Repository:
     async def _erase(self, tenant: Tenant, keys: SessionKeys) -> None:
         self._memory.remember(keys.state_key, None)
         self.unstored.forget(keys.digest)
-        delete = self._store.delete([keys.state_key, keys.decision_key])
+        delete = self._store.delete([keys.state_key, keys.decision_key, keys.timeline_key])
         await self._shards.require("write", keys.state_key, delete)
         index = session_index_key(tenant.name)
         withdraw = partial(self._store.withdraw, index, keys.member)
@@ -236,7 +246,8 @@ class Repository:
 
     async def close(self) -> None:
         await self.backlog.close()
-        await self.last_decisions.close()
+        behind = (self.last_decisions, self.timelines, self.budgets, self.charges)
+        await asyncio.gather(*(each.close() for each in behind))
         await self._shards.close()
         await self._store.close()
 
@@ -279,11 +290,13 @@ class Repository:
         self._memory.remember(key, outcome.current)
         return outcome
 
-    async def _admit_if_able(self, tenant: Tenant, keys: SessionKeys) -> None:
+    async def _admit_if_able(self, tenant: Tenant, keys: SessionKeys) -> bool:
         """The cap is not enforced while the store takes no writes: an answer matters more."""
         probes = [self._probe(keys)] if self._health.needs_probe(keys.state_key) else []
         with suppress(StoreUnavailableError):
-            await asyncio.gather(*probes, self.admit(tenant, keys))
+            admitted, *_ = await asyncio.gather(self.admit(tenant, keys), *probes)
+            return bool(admitted)
+        return True
 
     async def _probe(self, keys: SessionKeys) -> None:
         await self._shards.require("write", keys.state_key, self._health.probe(keys))

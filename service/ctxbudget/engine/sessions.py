@@ -1,16 +1,21 @@
 """Inspect, ListSessions, DeleteSession and ResetLearned."""
 
+import asyncio
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ctxbudget.core.counting.calibration import LinearFit, consensus, fit_of
 from ctxbudget.core.decision import Decision
 from ctxbudget.core.errors import InvalidInputError, UnknownSessionError
 from ctxbudget.core.limits import ranges, sharing
+from ctxbudget.core.spend.figures import Figures, weight
 from ctxbudget.core.stored.state import Anchor, HostKey, Limit, Session, Sizes, TenantModelState
+from ctxbudget.core.timeline import Event, with_growth
 from ctxbudget.engine.events import Events
-from ctxbudget.engine.keys import check_id, check_labels, session_keys
+from ctxbudget.engine.keys import check_id, check_labels, session_index_key, session_keys
 from ctxbudget.engine.repository import Repository
+from ctxbudget.engine.spend.places import ranking_key
 from ctxbudget.tenants import Tenant
 
 DEFAULT_LISTED = 20
@@ -37,6 +42,14 @@ class Inspection(NamedTuple):
     last: Decision | None
     limits: list[ScopedLimit]
     lines: list[ScopedFit]
+    timeline: list[Event]
+    spent: Figures
+
+
+class Spender(NamedTuple):
+    tenant: str
+    last: Decision
+    spent: Figures
 
 
 class Sessions:
@@ -80,12 +93,39 @@ class Sessions:
         for model, estimator in used:
             if line := consensus(shared[model].samples, estimator):
                 lines.append(ScopedFit(model, estimator, line, True))
-        return Inspection(session.anchors, last, learned, lines)
+        events, [spent] = await asyncio.gather(
+            self._repository.timelines.read(keys),
+            self._repository.statements.of_sessions(tenant, [keys.member]),
+        )
+        latest = (last.measurement.tokens, last.decided_ns) if last else (0, 0)
+        timeline = with_growth(events, *latest)
+        return Inspection(session.anchors, last, learned, lines, timeline, spent)
 
     async def most_pressed(
         self, tenant: Tenant, limit: int, labels: dict[str, str]
     ) -> list[Decision]:
         """The last decisions of the sessions with these labels, highest pressure first."""
+        found = await self._first_of(tenant, session_index_key(tenant.name), limit, labels)
+        found.sort(key=lambda each: each.pressure, reverse=True)
+        return found[: limit or DEFAULT_LISTED]
+
+    async def costliest(
+        self, tenants: Sequence[Tenant], limit: int, labels: dict[str, str]
+    ) -> list[Spender]:
+        """The live sessions with these labels that have spent most, of all these tenants."""
+        spenders = []
+        for tenant in tenants:
+            found = await self._first_of(tenant, ranking_key(tenant.name), limit, labels)
+            members = [session_keys(tenant.name, each.session_id).member for each in found]
+            spent = await self._repository.statements.of_sessions(tenant, members)
+            spenders += [Spender(tenant.name, *each) for each in zip(found, spent, strict=True)]
+        spenders.sort(key=lambda each: (weight(each.spent), each.spent.tokens), reverse=True)
+        return spenders[: limit or DEFAULT_LISTED]
+
+    async def _first_of(
+        self, tenant: Tenant, index: str, limit: int, labels: dict[str, str]
+    ) -> list[Decision]:
+        """At least the first `limit` of a session index that have these labels."""
         if limit > MAX_LISTED:
             raise InvalidInputError("limit", f"above the limit of {MAX_LISTED}")
         check_labels(labels)
@@ -95,13 +135,13 @@ class Sessions:
         found: dict[str, Decision] = {}
         page_size = MAX_LISTED if labels else limit + DEFAULT_LISTED
         for offset in range(0, MAX_SEARCHED, page_size):
-            page = await self._repository.most_pressed(tenant, offset, page_size)
+            page = await self._repository.ranked(tenant, index, offset, page_size)
             for decision in page:
                 if decision and labels.items() <= decision.labels.items():
                     found[decision.session_id] = decision
             if len(found) >= limit or len(page) < page_size:
                 break
-        return sorted(found.values(), key=lambda each: each.pressure, reverse=True)[:limit]
+        return list(found.values())
 
     async def delete(self, tenant: Tenant, session_id: str) -> None:
         """Forget a session. Deleting an unknown one succeeds."""

@@ -8,7 +8,7 @@ from ctxbudget.tenants import DEFAULT_TENANT, Config, Tenant, key_digest
 
 # Calls with a key that belongs to no tenant are queued and counted under this name.
 NO_TENANT = ""
-_OPERATOR_METHODS = ("Inspect", "ListSessions")
+_OPERATOR_METHODS = ("Inspect", "ListSessions", "GetSpend")
 _ADMIN_METHODS = (*_OPERATOR_METHODS, "DeleteSession", "ResetLearned")
 
 

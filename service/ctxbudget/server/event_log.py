@@ -13,6 +13,7 @@ from base64 import urlsafe_b64encode
 from contextvars import ContextVar
 from typing import Any
 
+from ctxbudget.core.spend.denials import Denial
 from ctxbudget.engine.events import Events
 from ctxbudget.server.logs import log
 from ctxbudget.tenants import TenantModel
@@ -28,7 +29,7 @@ _PLAIN_HOST = re.compile(r"(?:[a-z0-9._-]{0,100}|\[[0-9a-f:.]{2,45}\])(?::\d{1,5
 
 class EventLog(Events):
     def __init__(self) -> None:
-        self._warned_at: dict[str, float] = {}
+        self._warned_at: dict[tuple[str, str], float] = {}
 
     def limit_learned(
         self,
@@ -62,14 +63,22 @@ class EventLog(Events):
     def reader_failed(self, tenant: str, files: int) -> None:
         self._warn_now_and_then("pdf reader ended", tenant=tenant)
 
+    def budget_denied(self, tenant: str, denial: Denial, *, refused: bool) -> None:
+        event = "call over budget refused" if refused else "call over budget allowed"
+        about = {"tenant": tenant, "budget": denial.budget.name, "reason": denial.reason}
+        self._warn_now_and_then(event, **about)
+
+    def reports_dropped(self, tenant: str, count: int, *, by: str) -> None:
+        self._warn_now_and_then("reports dropped", tenant=tenant, by=by)
+
     def store_failed(self, operation: str) -> None:
         self._warn_now_and_then("store unavailable", operation=operation)
 
     def _warn_now_and_then(self, event: str, **fields: Any) -> None:
-        """For what may happen at every call: it is logged once in REPEAT_SECONDS."""
-        now = time.monotonic()
-        if now > self._warned_at.get(event, -math.inf) + REPEAT_SECONDS:
-            self._warned_at[event] = now
+        """For what may happen at every call: it is logged once in REPEAT_SECONDS for a tenant."""
+        now, subject = time.monotonic(), (event, fields.get("tenant", ""))
+        if now > self._warned_at.get(subject, -math.inf) + REPEAT_SECONDS:
+            self._warned_at[subject] = now
             log(logging.WARNING, event, **fields)
 
 

@@ -1,13 +1,23 @@
 """Each RPC as a call to the engine: protobuf in and out, with no sockets and no keys."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from google.protobuf.message import Message
+
+from ctxbudget.core.errors import InvalidInputError
 from ctxbudget.engine import Engine, Query
 from ctxbudget.engine.workers import Work
-from ctxbudget.server import fit_messages, requests, responses
+from ctxbudget.server import fit_messages, requests, responses, spend_messages
 from ctxbudget.tenants import Tenant
 from ctxbudget.v1 import budget_pb2 as pb
+
+
+def can_span_tenants(request: Message) -> bool:
+    if isinstance(request, pb.ListSessionsRequest):
+        return request.by_spend
+    return isinstance(request, pb.GetSpendRequest)
 
 
 @dataclass(slots=True)
@@ -16,6 +26,8 @@ class Handlers:
 
     engine: Engine
     tenant: Tenant
+    # They stand in for `tenant` where an operator names none, in a call that can span tenants.
+    every_tenant: Sequence[Tenant] | None = None
 
     async def Decide(self, request: pb.DecideRequest) -> pb.DecideResponse:
         decided = await self.engine.decide(self.tenant, await self._query(request))
@@ -46,6 +58,19 @@ class Handlers:
     async def RecordUsage(self, request: pb.RecordUsageRequest) -> pb.RecordUsageResponse:
         assistant, answer = requests.is_assistant(request.purpose), requests.answer(request)
         summary = request.purpose == pb.PURPOSE_COMPACTION
+        if request.HasField("unchecked"):
+            if request.ticket:
+                raise InvalidInputError("unchecked", "set it or `ticket`, not both")
+            report = await self.engine.record_unchecked(
+                self.tenant,
+                request.session_id,
+                spend_messages.unchecked_call(request.unchecked),
+                answer,
+                assistant=assistant,
+                summary=summary,
+                reports_dropped=request.reports_dropped,
+            )
+            return responses.usage_as_read(report)
         recorded = await self.engine.record(
             self.tenant,
             request.session_id,
@@ -54,6 +79,7 @@ class Handlers:
             assistant=assistant,
             summary=summary,
             lesson=request.lesson,
+            reports_dropped=request.reports_dropped,
         )
         return responses.record_usage(recorded)
 
@@ -64,8 +90,19 @@ class Handlers:
 
     async def ListSessions(self, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
         labels = dict(request.labels)
+        if request.by_spend:
+            spenders = await self.engine.sessions.costliest(self._tenants, request.limit, labels)
+            return responses.list_spenders(spenders)
         found = await self.engine.sessions.most_pressed(self.tenant, request.limit, labels)
         return responses.list_sessions(found)
+
+    async def GetSpend(self, request: pb.GetSpendRequest) -> pb.GetSpendResponse:
+        statements, query = self.engine.statements, spend_messages.query(request)
+        statement = await statements.statement(self._tenants, query)
+        standings = {each.name: await statements.standings(each) for each in self._tenants}
+        respond = partial(spend_messages.statement, query.group_by, statement, standings)
+        run = self.engine.workers.run_if_slow
+        return await run(self.tenant.name, Work.MESSAGES, len(statement.rows), respond)
 
     async def DeleteSession(self, request: pb.DeleteSessionRequest) -> pb.DeleteSessionResponse:
         await self.engine.sessions.delete(self.tenant, request.session_id)
@@ -74,6 +111,10 @@ class Handlers:
     async def ResetLearned(self, request: pb.ResetLearnedRequest) -> pb.ResetLearnedResponse:
         await self.engine.sessions.reset_learned(self.tenant, request.model)
         return pb.ResetLearnedResponse()
+
+    @property
+    def _tenants(self) -> Sequence[Tenant]:
+        return [self.tenant] if self.every_tenant is None else self.every_tenant
 
     async def _query(self, request: requests.PricingRequest) -> Query:
         size, run = request.prompt.conversation.ByteSize(), self.engine.workers.run_if_slow

@@ -7,9 +7,12 @@ from typing import TypeVar
 import prometheus_client as prometheus
 from prometheus_client import Counter, Gauge, Histogram
 
-from ctxbudget.core.errors import LimitExceededError, OverloadedError
+from ctxbudget.core.errors import OverloadedError
 from ctxbudget.core.fitting.edits import Remedy, RemedyKind
 from ctxbudget.core.priced import Breakdown
+from ctxbudget.core.spend.budgets import Standing
+from ctxbudget.core.spend.denials import Denial
+from ctxbudget.core.spend.figures import Figures, Purpose
 from ctxbudget.core.stored.state import Rejection, Source
 from ctxbudget.core.usage import FailureKind
 from ctxbudget.core.verdicts.answers import Action
@@ -17,6 +20,7 @@ from ctxbudget.engine.results import Decided, Recorded
 from ctxbudget.server.event_log import OTHER_MODEL, EventLog
 from ctxbudget.server.gate import Gate, ShedError
 from ctxbudget.server.rates import RateLimitError
+from ctxbudget.server.spend_metrics import SpendMetrics
 from ctxbudget.tenants import TenantModel
 
 MAX_MODELS_PER_TENANT = 32
@@ -41,6 +45,8 @@ class _ModelSeries:
     """All series exist from the first call, so that `increase()` sees a first rare event."""
 
     def __init__(self, metrics: "Metrics", *labels: str) -> None:
+        self.label = labels[-1]
+        metrics.spend.expect_model(*labels)
         self.occupancy = metrics.occupancy.labels(*labels)
         self.pressure = metrics.pressure.labels(*labels)
         self.decisions = _by_name(metrics.decisions, labels, Action)
@@ -58,6 +64,7 @@ class _TenantSeries:
     def __init__(self, metrics: "Metrics", label: str) -> None:
         self.label = label
         self.models: dict[str, _ModelSeries] = {}
+        metrics.spend.expect_tenant(label)
         self.rejections = _by_name(metrics.rejections, [label], filter(None, Rejection))
         self.degraded = metrics.degraded.labels(label)
         self.refused = {why: metrics.refused.labels(label, why) for why in REFUSAL_REASONS}
@@ -85,6 +92,7 @@ class Metrics(EventLog):
         def histogram(name: str, text: str, buckets: Sequence[float], *labels: str) -> Histogram:
             return Histogram(f"ctxbudget_{name}", text, labels, registry=registry, buckets=buckets)
 
+        self.spend = SpendMetrics(registry)
         both = ("tenant", "model")
         self.occupancy = histogram(
             "window_occupancy_ratio", "Tokens over the window, per Decide.", FILL_BUCKETS, *both
@@ -223,8 +231,31 @@ class Metrics(EventLog):
         if isinstance(error, OverloadedError):
             own.refused["overload"].inc()
             own.shed[error.reason if isinstance(error, ShedError) else "work"].inc()
-        elif isinstance(error, LimitExceededError):
-            own.refused["rate" if isinstance(error, RateLimitError) else "sessions"].inc()
+        elif isinstance(error, RateLimitError):
+            own.refused["rate"].inc()
+
+    def past_max_sessions(self, tenant: str) -> None:
+        self.tenant(tenant).refused["sessions"].inc()
+
+    def charged(
+        self, tenant: str, model: TenantModel, purpose: Purpose, call: Figures, session: Figures
+    ) -> None:
+        own = self.tenant(tenant)
+        self.spend.charged(own.label, self._model(own, model).label, purpose, call, session)
+
+    def budgets_seen(self, tenant: str, standings: Sequence[Standing]) -> None:
+        self.spend.budgets_seen(self.tenant(tenant).label, standings)
+
+    def budget_denied(self, tenant: str, denial: Denial, *, refused: bool) -> None:
+        super().budget_denied(tenant, denial, refused=refused)
+        self.spend.denied(self.tenant(tenant).label, denial, refused=refused)
+
+    def reservations_expired(self, tenant: str, count: int) -> None:
+        self.spend.expired.labels(self.tenant(tenant).label).inc(count)
+
+    def reports_dropped(self, tenant: str, count: int, *, by: str) -> None:
+        super().reports_dropped(tenant, count, by=by)
+        self.spend.dropped.labels(self.tenant(tenant).label, by).inc(count)
 
     def waited_for_thread(self, tenant: str, seconds: float) -> None:
         self.tenant(tenant).thread_seconds.observe(seconds)

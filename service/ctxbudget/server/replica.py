@@ -4,7 +4,7 @@ import asyncio
 import ipaddress
 import logging
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 import grpc
@@ -16,6 +16,7 @@ from ctxbudget import config as config_files
 from ctxbudget.config import ConfigError
 from ctxbudget.core.errors import StoreUnavailableError
 from ctxbudget.engine import Engine
+from ctxbudget.models.prices import load_prices
 from ctxbudget.pricing import load_tokenizers
 from ctxbudget.pricing.media.pdf_readers import readers
 from ctxbudget.server.gate import TENANT_SHARE, Gate
@@ -68,6 +69,7 @@ async def running(settings: Settings) -> AsyncIterator[Bound]:
         metrics.cache_bytes.set_function(lambda: engine.meter.cached_bytes)
         metrics.reader_memory.set_function(readers().resident_bytes)
         load_tokenizers()
+        load_prices()
         spans = start_tracing()
         if spans:
             stack.push_async_callback(asyncio.to_thread, spans.close)
@@ -88,6 +90,7 @@ async def running(settings: Settings) -> AsyncIterator[Bound]:
         if certificates:
             background(follow("tls", certificates.files, certificates.apply, metrics))
         background(_count_sessions(engine, service, metrics))
+        background(_watch_budgets(engine, service, metrics))
         metrics_listen = _serve_metrics(stack, settings.metrics_listen, metrics)
 
         health = Health()
@@ -239,4 +242,14 @@ async def _count_sessions(engine: Engine, service: BudgetService, metrics: Metri
         for labels, count in figures.items():
             metrics.live_sessions.labels(*labels).set(count)
         shown = set(figures)
+        await asyncio.sleep(COUNT_SESSIONS_SECONDS)
+
+
+async def _watch_budgets(engine: Engine, service: BudgetService, metrics: Metrics) -> None:
+    """A tenant's own budgets are shown while it is idle too."""
+    while True:
+        for tenant in list(service.config.tenants.values()):
+            metrics.spend.expect_tenant(metrics.tenant(tenant.name).label, tenant.spend.budgets)
+            with suppress(StoreUnavailableError):
+                metrics.budgets_seen(tenant.name, await engine.statements.standings(tenant))
         await asyncio.sleep(COUNT_SESSIONS_SECONDS)

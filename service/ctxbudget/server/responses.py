@@ -1,6 +1,6 @@
 """The engine's answers into protobuf. The core's enums are numbered as on the wire."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ctxbudget.core.assessment import Assessment
@@ -9,14 +9,13 @@ from ctxbudget.core.fitting.edits import Remedy
 from ctxbudget.core.limits.ranges import LIFETIME_NS, calls_until_lifted, size_in
 from ctxbudget.core.priced import Notice
 from ctxbudget.core.stored.state import Basis, Rejection
-from ctxbudget.core.usage import MAX_TOKENS, Failure
+from ctxbudget.core.usage import MAX_TOKENS, Failure, Report
 from ctxbudget.core.verdicts.answers import Verdict
 from ctxbudget.core.verdicts.plan import Plan
 from ctxbudget.engine.results import Recorded
-from ctxbudget.engine.sessions import Inspection, ScopedLimit
+from ctxbudget.engine.sessions import Inspection, ScopedLimit, Spender
+from ctxbudget.server.spend_messages import NS_PER_MS, spend
 from ctxbudget.v1 import budget_pb2 as pb
-
-NS_PER_MS = 10**6
 
 
 def _wire(member: int) -> Any:
@@ -50,15 +49,18 @@ def decide(assessment: Assessment, verdict: Verdict) -> pb.DecideResponse:
 
 
 def record_usage(recorded: Recorded) -> pb.RecordUsageResponse:
-    report, rejection = recorded.report, recorded.outcome.rejection
-    response = pb.RecordUsageResponse(
-        anchored=rejection is Rejection.NONE,
-        anchor_rejection=_wire(rejection),
-        failure=_failure(report.failure) if report.failure else None,
-        next_ticket=recorded.next_ticket,
-        lesson=recorded.lesson,
-        decide_again=recorded.outcome.decide_again,
-    )
+    response, rejection = usage_as_read(recorded.report), recorded.outcome.rejection
+    response.anchored = rejection is Rejection.NONE
+    response.anchor_rejection = _wire(rejection)
+    response.next_ticket = recorded.next_ticket
+    response.decide_again = recorded.outcome.decide_again
+    response.lesson = recorded.lesson
+    _warn(response, recorded.outcome.notices)
+    return response
+
+
+def usage_as_read(report: Report) -> pb.RecordUsageResponse:
+    response = pb.RecordUsageResponse(failure=_failure(report.failure) if report.failure else None)
     if usage := report.usage:
         response.prompt_tokens = usage.prompt_tokens
         read = response.usage
@@ -67,7 +69,6 @@ def record_usage(recorded: Recorded) -> pb.RecordUsageResponse:
         read.cache_write_tokens = usage.cache_write_tokens
         read.output_tokens = usage.output_tokens
         read.reasoning_tokens = usage.reasoning_tokens
-    _warn(response, recorded.outcome.notices)
     return response
 
 
@@ -116,6 +117,23 @@ def inspect(inspection: Inspection) -> pb.InspectResponse:
             hidden_tokens=line.hidden,
             scope=pb.SCOPE_TENANT if shared else pb.SCOPE_SESSION,
         )
+    for event in inspection.timeline:
+        response.timeline.add(
+            at_unix_ms=event.at_ns // NS_PER_MS,
+            kind=event.kind,
+            tokens=event.after or event.before,
+            explanation=event.explanation,
+        )
+    if inspection.spent.calls:
+        response.spend.CopyFrom(spend(inspection.spent))
+    return response
+
+
+def list_spenders(spenders: Sequence[Spender]) -> pb.ListSessionsResponse:
+    response = list_sessions(each.last for each in spenders)
+    for summary, spender in zip(response.sessions, spenders, strict=True):
+        summary.tenant = spender.tenant
+        summary.spend.CopyFrom(spend(spender.spent))
     return response
 
 

@@ -20,14 +20,14 @@ from ctxbudget.server import wire
 from ctxbudget.server.callers import Caller, identify
 from ctxbudget.server.event_log import caller_role
 from ctxbudget.server.gate import Gate, Place, ShedError
-from ctxbudget.server.handlers import Handlers
+from ctxbudget.server.handlers import Handlers, can_span_tenants
 from ctxbudget.server.logs import log
 from ctxbudget.server.memory import LEAST_BYTES, bytes_needed
 from ctxbudget.server.metrics import Metrics
 from ctxbudget.server.rates import RateLimitError
 from ctxbudget.server.statuses import status_of
 from ctxbudget.server.tracing import Spans
-from ctxbudget.tenants import Config
+from ctxbudget.tenants import Config, Tenant
 from ctxbudget.v1 import budget_pb2 as pb
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["BudgetService"].full_name
@@ -113,11 +113,14 @@ class BudgetService:
         await self._gate.admit(place, caller, context.time_remaining)
         limit_work(MAX_WORK_SECONDS)
         request = await self._read(method, call, place, caller.name)
-        tenant = caller.tenant(getattr(request, "tenant", ""))
-        call.tenant = tenant.name
-        handlers = Handlers(self._engine, tenant)
-        if method.name == "ListSessions":
-            # It decodes up to 500 records in one turn of the loop, so many at once would stall it.
+        named = getattr(request, "tenant", "")
+        if caller.own is None and not named and can_span_tenants(request):
+            handlers = Handlers(self._engine, Tenant(), list(config.tenants.values()))
+        else:
+            handlers = Handlers(self._engine, caller.tenant(named))
+            call.tenant = handlers.tenant.name
+        if method.name in ("ListSessions", "GetSpend"):
+            # They decode 500 records in one turn of the loop, so many at once would stall it.
             async with self._listing[caller.name]:
                 call.response = await method.handle(handlers, request)
         else:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from ctxbudget.core.spend.budgets import Balance, Period, Today
 from ctxbudget.core.spend.figures import Amount, Figures
 
-RECEIPT_LENGTH = 8
+RECEIPT_LENGTH = 10  # at most
 # As many as a client can have waiting to be delivered.
 MAX_RECEIPTS = 1024
 # A session makes one call at a time, so its next reservation suggests that the last was abandoned.
@@ -71,7 +71,7 @@ class Entry(NamedTuple):
 class Charge(NamedTuple):
     entry: Entry
     today: Today
-    receipt: str  # a charge whose receipt the session holds is a repeat
+    receipt: str  # the charge is a repeat if one of the session's receipts begins with this
     figures: Figures | None  # None only ends the reservation
     reservation_key: str = ""
 

@@ -43,7 +43,7 @@ class Figures(NamedTuple):
 
 
 def figures_of_call(
-    usage: TokenUsage, usd: float | None, purpose: Purpose, *, estimated: bool
+    usage: TokenUsage, usd: float | None, purpose: Purpose, *, estimated_tokens: int = 0
 ) -> Figures:
     """`usd` is None for a model with no price."""
     tokens = usage.prompt_tokens + usage.output_tokens
@@ -59,7 +59,7 @@ def figures_of_call(
         summary_calls=1 if is_summary else 0,
         summary_tokens=tokens if is_summary else 0,
         summary_usd=usd if usd and is_summary else 0.0,
-        estimated_tokens=tokens if estimated else 0,
+        estimated_tokens=estimated_tokens,
         unpriced_tokens=tokens if usd is None else 0,
     )
 

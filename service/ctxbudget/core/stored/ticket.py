@@ -17,6 +17,7 @@ from ctxbudget.core.usage import Count
 MAX_TICKET_BYTES = 4096
 
 Stamp = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Label = Annotated[str, Meta(max_length=64)]
 Name = Annotated[str, Meta(max_length=512)]
 
 
@@ -56,6 +57,9 @@ class Ticket(Record, frozen=True):
     # A mark of the conversation's first user message, which tells whether two sessions may be one
     # conversation. 0 if it is unknown.
     opening: Annotated[int, Meta(ge=0, lt=2**16)] = 0
+    # Those that the ledger keeps.
+    labels: Annotated[dict[Label, Label], Meta(max_length=8)] = msgspec.field(default_factory=dict)
+    past_cap: bool = False  # its session came after the tenant's `max_sessions`
 
     @property
     def key(self) -> AnchorKey:

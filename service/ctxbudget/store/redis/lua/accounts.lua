@@ -2,7 +2,7 @@
 -- argument, in MessagePack. Every key that it names is in KEYS too.
 --
 -- An account is an array like `Balance`. Its reservations are a sorted set beside it, by the
--- millisecond of expiry. Each member is {owner, tokens, usd}, and the account holds their sum.
+-- millisecond of expiry. Each member is {owner, tokens, usd, key}; the account holds their sum.
 local AS_OF, DAY, MONTH, LIFETIME, RESERVED = 1, 2, 3, 4, 5
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)

@@ -34,7 +34,8 @@ for i, each in ipairs(places) do
 end
 
 if granted then
-  local member, lifetime = cmsgpack.pack({owner, amount[1], amount[2]}), math.ceil(ttl * 1000)
+  local member = cmsgpack.pack({owner, amount[1], amount[2], key})
+  local lifetime = math.ceil(ttl * 1000)
   local superseded = latest_key ~= '' and redis.call('GET', latest_key)
   local soon = now + superseded_seconds * 1000
   redis.call('SET', key, member, 'PX', lifetime)

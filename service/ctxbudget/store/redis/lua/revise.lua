@@ -4,7 +4,8 @@ local earlier = redis.call('GET', key)
 if not earlier or cmsgpack.unpack(earlier)[1] ~= owner then
   return
 end
-local member, lifetime = cmsgpack.pack({owner, amount[1], amount[2]}), math.ceil(ttl * 1000)
+local member = cmsgpack.pack({owner, amount[1], amount[2], key})
+local lifetime = math.ceil(ttl * 1000)
 local is_ended = amount[1] == 0 and amount[2] == 0
 for _, each in ipairs(places) do
   local account = open_account(each[1], today)

@@ -1,0 +1,1 @@
+"""The ledger and the budgets. `core/spend/budgets.py` has the theory of operation."""

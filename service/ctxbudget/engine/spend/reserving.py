@@ -1,0 +1,227 @@
+"""Asking the budgets whether a call may be sent, and setting its cost aside.
+
+Theory of operation. A call reserves the most that it can cost, in one atomic step with the check,
+so replicas cannot let two calls into the same room. Its report ends the reservation.
+
+That most is known only once the session has been read. So that a step takes no second round trip,
+a generous forecast is reserved beside the read. It stands if it turns out to cover the call, and
+is trimmed behind the reply once a budget is tight enough for the excess to matter. Where it fell
+short or was refused, the exact amount is asked for, so a forecast never refuses a call.
+"""
+
+import asyncio
+import os
+import time
+from collections import OrderedDict
+from functools import partial
+from typing import NamedTuple
+
+from ctxbudget.core.priced import Notice
+from ctxbudget.core.spend import denials
+from ctxbudget.core.spend.budgets import Balance, SpendBudget, Standing, standing, today_at
+from ctxbudget.core.spend.denials import Denial, Reason
+from ctxbudget.core.spend.figures import Amount
+from ctxbudget.core.spend.rates import Price
+from ctxbudget.engine.events import Events
+from ctxbudget.engine.keys import SessionKeys
+from ctxbudget.engine.spend import places
+from ctxbudget.store.ledger import Ceiling, Ledger, Reservation, Reserved
+from ctxbudget.store.shards import Shards
+from ctxbudget.tenants import Tenant
+
+TIGHT_SHARE = 0.5
+MAX_REMEMBERED = 10_000
+
+
+class Claim(NamedTuple):
+    """A call that is about to be sent."""
+
+    tenant: Tenant
+    keys: SessionKeys
+    labels: dict[str, str]
+    spelling: str
+    host: str
+    reservation_key: str
+    input_tokens: int  # at most, as is the output
+    output_tokens: int
+    observing: bool = False  # no budget refuses it
+    side_call: bool = False  # it runs beside the session's own call, and does not supersede that
+
+
+class Ruling(NamedTuple):
+    denial: Denial | None = None
+    notices: tuple[Notice, ...] = ()
+
+
+ALLOWED = Ruling()
+
+
+class _Asking(NamedTuple):
+    """A claim in the store's terms."""
+
+    claim: Claim
+    budgets: list[SpendBudget]  # those that apply to it
+    binding: list[SpendBudget]  # those of them that may refuse it
+    scopes: list[str]  # the `per` of each of the reservation's accounts
+    price: Price | None
+    reservation: Reservation
+
+    def standings(self, balances: list[Balance]) -> list[Standing]:
+        by_per = dict(zip(self.scopes, balances, strict=True))
+        return [standing(budget, by_per[budget.per]) for budget in self.budgets]
+
+
+class Forecast(NamedTuple):
+    """A reservation that is under way. Hand it to `reserve` or to `withdraw`."""
+
+    asking: _Asking
+    reserved: "asyncio.Task[Reserved | None]"
+
+
+class Budgets:
+    """No method raises for the store's sake."""
+
+    def __init__(self, ledger: Ledger, shards: Shards, events: Events) -> None:
+        self._ledger, self._shards, self._events = ledger, shards, events
+        self._remembered: OrderedDict[str, Balance] = OrderedDict()  # for an outage, by account
+        self._behind: set[asyncio.Task[None]] = set()
+
+    def forecast(self, claim: Claim) -> Forecast | None:
+        """Call it just before the session is read, so that the two share a round trip."""
+        asking = _asking(claim)
+        return Forecast(asking, asyncio.create_task(self._ask(asking))) if asking else None
+
+    async def reserve(self, claim: Claim, forecast: Forecast | None = None) -> Ruling:
+        asking = _asking(claim)
+        if asking is None:
+            return ALLOWED
+        if asking.price is None and (denial := denials.for_want_of_price(asking.binding)):
+            self.withdraw(forecast)
+            return self._refuse(claim, denial)
+        reserved = await self._improve(forecast, asking) if forecast else await self._ask(asking)
+        if reserved is None:
+            return self._rule_from_memory(asking)
+        standings = asking.standings(reserved.balances)
+        self._events.budgets_seen(claim.tenant.name, standings)
+        return self._rule(asking, standings, granted=reserved.granted)
+
+    def withdraw(self, forecast: Forecast | None) -> None:
+        """The call is not going to be sent as it is."""
+        if forecast:
+            self._revise_behind(forecast, Amount())
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._behind)
+
+    async def _improve(self, forecast: Forecast, exact: _Asking) -> Reserved | None:
+        reserved = await forecast.reserved
+        if reserved is None:
+            return None
+        guess, need = forecast.asking.reservation, exact.reservation.amount
+        standings = exact.standings(reserved.balances)
+        if not reserved.granted:
+            binding = [each for each in standings if each.budget in exact.binding]
+            if not all(each.has_room_for(need) for each in binding):
+                return reserved
+        elif guess.key != exact.reservation.key:
+            await self._revise(forecast, Amount())
+        elif need.is_within(guess.amount):
+            if any(_is_tight(each, guess.amount) for each in standings):
+                self._revise_behind(forecast, need)
+            return reserved
+        reserved = await self._ask(exact)
+        if reserved and not reserved.granted:
+            self.withdraw(forecast)
+        return reserved
+
+    async def _ask(self, asking: _Asking) -> Reserved | None:
+        """None while the store is away."""
+        reservation = asking.reservation
+        reserve = partial(self._ledger.reserve, reservation)
+        reserved = await self._shards.attempt("write", reservation.key, reserve)
+        if reserved is None:
+            return None
+        if reserved.expired:
+            self._events.reservations_expired(asking.claim.tenant.name, reserved.expired)
+        for (place, _), balance in zip(reservation.accounts, reserved.balances, strict=True):
+            self._remembered.pop(place.key, None)
+            self._remembered[place.key] = balance
+        while len(self._remembered) > MAX_REMEMBERED:
+            self._remembered.popitem(last=False)
+        return reserved
+
+    def _revise_behind(self, forecast: Forecast, amount: Amount) -> None:
+        self._behind.add(task := asyncio.create_task(self._revise(forecast, amount)))
+        task.add_done_callback(self._behind.discard)
+
+    async def _revise(self, forecast: Forecast, amount: Amount) -> None:
+        reserved = await forecast.reserved
+        if reserved and reserved.granted:
+            revised = forecast.asking.reservation._replace(amount=amount)
+            await self._shards.attempt("write", revised.key, partial(self._ledger.revise, revised))
+
+    def _rule_from_memory(self, asking: _Asking) -> Ruling:
+        """What this replica last saw spent still stands. Beyond that, each budget has chosen."""
+        today = asking.reservation.today
+        balances = [
+            self._remembered.get(place.key, Balance()).on(today)._replace(reserved=Amount())
+            for place, _ in asking.reservation.accounts
+        ]
+        ruling = self._rule(asking, asking.standings(balances), granted=False)
+        if not ruling.denial and (denial := denials.for_want_of_store(asking.binding)):
+            return self._refuse(asking.claim, denial)
+        return ruling
+
+    def _rule(self, asking: _Asking, standings: list[Standing], *, granted: bool) -> Ruling:
+        need, today = asking.reservation.amount, asking.reservation.today
+        binding = [each for each in standings if each.budget in asking.binding]
+        if not granted and (denial := denials.for_want_of_room(binding, need, today)):
+            return self._refuse(asking.claim, denial)
+        notices = []
+        for each in standings:
+            if each.budget in asking.binding:
+                continue
+            unpriced = None if asking.price else denials.for_want_of_price([each.budget])
+            denial = unpriced or denials.for_want_of_room([each], need, today)
+            if denial and denial.reason is not Reason.RESERVED:
+                self._events.budget_denied(asking.claim.tenant.name, denial, refused=False)
+                notices.append(Notice("OVER_BUDGET", f"{denial.explanation} It only warns."))
+        return Ruling(None, tuple(notices))
+
+    def _refuse(self, claim: Claim, denial: Denial) -> Ruling:
+        self._events.budget_denied(claim.tenant.name, denial, refused=True)
+        return Ruling(denial)
+
+
+def _is_tight(standing: Standing, own: Amount) -> bool:
+    taken = standing.spent + standing.reserved + standing.budget.of(own)
+    return taken > standing.budget.limit * TIGHT_SHARE
+
+
+def _asking(claim: Claim) -> _Asking | None:
+    """None if no budget applies to the call."""
+    tenant, member = claim.tenant, claim.keys.member
+    if not tenant.spend.budgets:
+        return None
+    accounts = places.accounts(places.terms_of(tenant), member, tenant.spend.kept(claim.labels))
+    budgets = [budget for budget in tenant.spend.budgets if budget.per in accounts]
+    if not budgets:
+        return None
+    binding = [] if claim.observing else [budget for budget in budgets if not budget.warn_only]
+    ceilings: dict[str, list[Ceiling]] = {budget.per: [] for budget in budgets}
+    for budget in binding:
+        ceilings[budget.per].append(Ceiling(budget.period, budget.unit, budget.limit))
+    now_ns = time.time_ns()
+    price = tenant.price(claim.spelling, claim.host, now_ns)
+    usd = price.most_for(claim.input_tokens, claim.output_tokens) if price else 0.0
+    latest_key = f"{places.session_account_key(tenant.name, member)}:latest"
+    reservation = Reservation(
+        key=claim.reservation_key,
+        owner=os.urandom(8).hex(),
+        amount=Amount(claim.input_tokens + claim.output_tokens, usd),
+        ttl=tenant.spend.ledger.reservation_seconds,
+        today=today_at(now_ns),
+        accounts=[(accounts[per], limits) for per, limits in ceilings.items()],
+        latest_key="" if claim.side_call else latest_key,
+    )
+    return _Asking(claim, budgets, binding, list(ceilings), price, reservation)
