@@ -7,7 +7,7 @@ from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from k8s.scripts import context_pressure, service_health
+from k8s.scripts import context_pressure, service_health, spend
 
 RULE_HEADER = """\
 # Generated from alerts.yaml by `make monitoring`.
@@ -28,6 +28,7 @@ def generated_files(folder: Path) -> dict[Path, str]:
     for name, dashboard in (
         ("context-pressure", context_pressure.build()),
         ("service-health", service_health.build()),
+        ("spend", spend.build()),
     ):
         text = json.dumps(dashboard, cls=JSONEncoder, indent=2, sort_keys=True)
         files[folder / "dashboards" / f"{name}.json"] = text + "\n"

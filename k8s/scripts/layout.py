@@ -1,4 +1,4 @@
-"""The panels and the frame that both dashboards use, on Grafana's SDK."""
+"""The panels and the frame that all the dashboards use, on Grafana's SDK."""
 
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase

@@ -12,6 +12,7 @@ from tests.deploy.tools import run, tool
 MINUTES = 180
 TENANT = {"tenant": "acme"}
 MODEL = TENANT | {"model": "gpt-4o"}
+DAILY = "tenant/day/tokens/50000000"
 
 
 class Case(NamedTuple):
@@ -104,6 +105,15 @@ def waits(name, bound):
         Case("a burst", histogram(name, bound, 100, since=3, **TENANT)),
         Case("a trickle", histogram(name, bound, 2, total=2, **TENANT)),
     ]
+
+
+def used(share, instance="a", budget=DAILY, **options):
+    labels = {"instance": instance, "budget": budget, **TENANT}
+    return gauge("ctxbudget_budget_used_ratio", share, **options, **labels)
+
+
+def top_session(usd, **options):
+    return gauge("ctxbudget_top_session_usd", usd, **options, **TENANT)
 
 
 def memory(server, readers=0, instance="a", **options):
@@ -214,6 +224,21 @@ CASES = {
         Case("one replica ignores it", [reloaded("a", 0), reloaded("b", 1)], {"file": "config"}),
         Case("all is loaded", [reloaded("a", 1)]),
         Case("there is time to fix it", [reloaded("a", 0, since=2)]),
+    ],
+    "CtxbudgetBudgetNearlyUsed": [
+        Case("one replica has seen it", [used(0.85), used(0.4, "b")], TENANT | {"budget": DAILY}),
+        Case("two replicas are not added up", [used(0.6), used(0.6, "b")]),
+        Case("it has been reset", [used(0.01, before=1, since=10)]),
+        Case("a session ends at its own", [used(1, budget="session/lifetime/usd/20")]),
+    ],
+    "CtxbudgetRunawaySession": [
+        Case("it goes on", [top_session(80, before=40, since=15)], TENANT),
+        Case("it has only just passed the line", [top_session(51, before=40, since=4)]),
+        Case("it has ended", [top_session(2, before=80, since=5)]),
+    ],
+    "CtxbudgetReportsDropped": [
+        Case("one", [counter("dropped_reports_total", 1, since=1, **TENANT)], TENANT),
+        Case("long ago", [counter("dropped_reports_total", 0, before=5, since=30, **TENANT)]),
     ],
 }
 

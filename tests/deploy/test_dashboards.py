@@ -37,7 +37,8 @@ def test_grafana_s_sdk_reads_every_key(board):
 
 
 @pytest.mark.parametrize("kind", ["stat", "timeseries", "heatmap"])
-def test_grafana_s_sdk_would_drop_a_misspelt_option(board, kind):
+def test_grafana_s_sdk_would_drop_a_misspelt_option(kind):
+    board = DASHBOARDS["context-pressure"]
     misspelt = copy.deepcopy(board)
     next(panel for panel in misspelt["panels"] if panel["type"] == kind)["options"]["legned"] = {}
     assert through_the_sdk(misspelt) == board

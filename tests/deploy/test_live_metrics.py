@@ -21,7 +21,7 @@ from tests.support.replicas import Replica, clean_environment
 MANUAL = ROOT / "docs" / "monitoring.md"
 CONFIG = {
     "tenants": {
-        "acme": {"api_keys": [key_digest("acme-key")]},
+        "acme": {"api_keys": [key_digest("acme-key")], "budgets": traffic.BUDGETS},
         "globex": {"api_keys": [key_digest("globex-key")], "max_sessions": 2},
     }
 }
@@ -33,6 +33,8 @@ MAY_BE_ZERO = {
     "Reader failures",
     "Unreadable records",
     "Counts above the upper bound",
+    "Calls never reported",
+    "Tokens with no price",
 }
 FLAGS = (*PATIENT, "--max-in-flight", traffic.MAX_IN_FLIGHT)
 
@@ -89,6 +91,7 @@ def watched(tmp_path_factory):
             until('count(ctxbudget_live_sessions{pressure="low", tenant="acme"}) == 2')
         repeat_until_rising('remedies_total{kind="turns_dropped"}', traffic.fit_without_summaries)
         repeat_until_rising("thread_wait_seconds_count", traffic.send_a_pdf)
+        repeat_until_rising("budget_refusals_total", traffic.overspend)
         repeat_until_rising("shed_calls_total", traffic.flood)
         until("ctxbudget_reader_resident_memory_bytes > 0")
         until("sum(ctxbudget_live_sessions) > 0")

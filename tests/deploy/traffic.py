@@ -8,6 +8,11 @@ from tests.server.calls import bearer, decide_request
 from tests.support.agent import Agent, as_prompt
 
 MAX_IN_FLIGHT = 64
+BUDGETS = [
+    {"per": "tenant", "period": "day", "usd": 1_000},
+    {"per": "label:user", "tokens": 20_000},
+    {"per": "label:user", "tokens": 5_000, "warn_only": True},
+]
 
 
 def fit_without_summaries(replica, key):
@@ -24,6 +29,17 @@ def send_a_pdf(replica, key):
     part = {"type": "file", "file": {"file_data": f"data:application/pdf;base64,{data}"}}
     body = {"messages": [{"role": "user", "content": [part]}]}
     Agent(replica, key=key, model="gpt-4o").estimate((pb.FORMAT_OPENAI_CHAT, body))
+
+
+def overspend(replica, key):
+    """A user's calls pass one budget, and are stopped by another. One has no usage."""
+    labels = {"user": uuid.uuid4().hex}
+    agent = Agent(replica, key=key, model="gpt-4o", max_output_tokens=100, labels=labels)
+    agent.record_response(agent.decide(6_000), pb.FORMAT_OPENAI_CHAT, b"")
+    usage = pb.TokenUsage(uncached_input_tokens=3_000, cache_read_tokens=4_000, output_tokens=90)
+    summary = {"purpose": pb.PURPOSE_COMPACTION, "reports_dropped": 1}
+    agent.record(agent.decide(7_000), usage=usage, **summary)
+    agent.decide(8_000)
 
 
 def flood(replica, key):

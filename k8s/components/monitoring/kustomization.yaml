@@ -8,6 +8,7 @@ configMapGenerator:
     files:
       - dashboards/context-pressure.json
       - dashboards/service-health.json
+      - dashboards/spend.json
     options:
       disableNameSuffixHash: true
       labels:

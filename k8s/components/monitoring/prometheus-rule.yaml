@@ -230,3 +230,40 @@ spec:
           annotations:
             summary: A change to the {{ $labels.file }} files is being ignored. New pods may not start.
             runbook: docs/monitoring.md#ctxbudgetreloadfailed
+
+    - name: ctxbudget-spend
+      rules:
+        # A session that ends at its own budget is what that budget is for.
+        - alert: CtxbudgetBudgetNearlyUsed
+          expr: |
+            max by (namespace, tenant, budget) (max_over_time(ctxbudget_budget_used_ratio{budget!~"session/.*"}[5m])) > 0.8
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              {{ $labels.tenant }} has used {{ $value | humanizePercentage }} of the budget
+              {{ $labels.budget }}.
+            runbook: docs/monitoring.md#ctxbudgetbudgetnearlyused
+
+        # The gauge goes within four minutes of a session's last call, so this one is still running.
+        - alert: CtxbudgetRunawaySession
+          expr: |
+            max by (namespace, tenant) (ctxbudget_top_session_usd) > 50
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              A session of {{ $labels.tenant }} has spent ${{ $value | printf "%.0f" }}, and is still
+              running.
+            runbook: docs/monitoring.md#ctxbudgetrunawaysession
+
+        - alert: CtxbudgetReportsDropped
+          expr: |
+            sum by (namespace, tenant) (increase(ctxbudget_dropped_reports_total[15m])) > 0
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              {{ $value | printf "%.0f" }} of {{ $labels.tenant }}'s calls are missing from the ledger.
+            runbook: docs/monitoring.md#ctxbudgetreportsdropped
