@@ -57,7 +57,6 @@ class Correction(msgspec.Struct, forbid_unknown_fields=True):
     context_window: int | None = None
     input_cap: int | None = None
     output_cap: int | None = None
-    long_context_window: int | None = None
 
 
 class Tables(NamedTuple):
@@ -73,7 +72,9 @@ def read_litellm(packages: Path) -> Iterator[Listing]:
     path = packages / "litellm" / "model_prices_and_context_window_backup.json"
     for name, entry in json.loads(path.read_bytes()).items():
         window, output = entry.get("max_input_tokens"), entry.get("max_output_tokens")
-        if entry.get("mode") not in ("chat", "responses") or not window:
+        # Gemini's models for images are chatted with too, and have far smaller windows.
+        draws = entry.get("mode") == "image_generation" and "gemini" in name
+        if not window or not (draws or entry.get("mode") in ("chat", "responses")):
             continue
         host = host_name(re.sub(r"-\w+[-_]models$", "", entry["litellm_provider"]))
         # These figures are one machine's setting, and not the model's.
@@ -149,7 +150,7 @@ def settle(family: str, hosts: dict[str, TokenLimits]) -> TokenLimits:
     if family not in CLOSED_FAMILIES:
         # A maker's figure far below the usual one is left over from a service that has since grown.
         return own if own and own.context_window > 0.9 * middle else TokenLimits(middle)
-    window, input_cap, output_cap, _ = own or TokenLimits(middle)
+    window, input_cap, output_cap = own or TokenLimits(middle)
     alike = [each for each in hosts.values() if each.context_window == window]
     return within(
         window,
@@ -161,7 +162,7 @@ def settle(family: str, hosts: dict[str, TokenLimits]) -> TokenLimits:
 
 def completed(own: TokenLimits, assumed: TokenLimits) -> TokenLimits:
     """A host's limits, with the general ones for the caps that it does not state."""
-    window, input_cap, output_cap, _ = own
+    window, input_cap, output_cap = own
     if output_cap and window + output_cap == assumed.context_window:
         window, input_cap = assumed.context_window, window
     # A figure this far below the maker's is a request's default, listed in place of the cap.
@@ -195,12 +196,8 @@ def build_tables(listings: Iterable[Listing], corrections: Sequence[Correction] 
             tables.models[name] = general = settle(family, hosts)
             for host, own in hosts.items():
                 assumed = assumed_on(host, name, general)
-                if (limits := completed(own, assumed)) != assumed:
+                if (limits := completed(own, assumed or general)) != assumed:
                     tables.by_host[host, name] = limits
-    for correction in corrections:
-        if longest := correction.long_context_window:
-            for name in correction.models:
-                tables.models[name] = tables.models[name]._replace(long_context_window=longest)
     return tables
 
 
@@ -229,8 +226,8 @@ def main() -> None:
     write_table("models.csv", ["name", *columns], ([n, *models[n]] for n in sorted(models)))
     write_table(
         "host_models.csv",
-        ["host", "name", *columns[:3]],
-        ([*key, *hosts[key][:3]] for key in sorted(hosts)),
+        ["host", "name", *columns],
+        ([*key, *hosts[key]] for key in sorted(hosts)),
     )
     write_notice(packages)
     print(f"{len(models)} models, and {len(hosts)} rows where a host differs")

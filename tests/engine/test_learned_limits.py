@@ -493,4 +493,10 @@ def test_a_thinking_budget_equal_to_the_cap_is_warned_of(new_agent, host):
 def test_a_long_context_suffix_counts_only_where_the_model_has_one(new_agent, host):
     agent = new_agent(context_window=None, host=host)
     assert window_of(agent, model="gpt-4o[1m]") == 128_000
-    assert window_of(agent, model="claude-sonnet-4-5[1m]") == 1_000_000
+    assert window_of(agent, model="opus[1m]") == 1_000_000
+
+
+def test_a_decision_says_whether_the_host_streams_its_usage_unasked(agent):
+    together = agent.decide(100, host="api.together.xyz")
+    assert together.streams_usage and agent.decide(9, together.ticket).streams_usage
+    assert not agent.decide(100, host="api.openai.com").streams_usage

@@ -83,7 +83,7 @@ def test_the_input_cap_is_the_hard_limit(agent, policy):
         ("claude-sonnet-4-5@20250929", 200_000, "CATALOGUE"),
         ("Anthropic/Claude-Sonnet-4.5", 200_000, "CATALOGUE"),
         ("VERTEX_AI/claude-sonnet-4-5", 200_000, "CATALOGUE"),
-        ("claude-sonnet-4-5[1m]", 1_000_000, "CATALOGUE"),
+        ("claude-sonnet-4-6[1m]", 1_000_000, "CATALOGUE"),
         ("arn:aws:bedrock:us-east-1:1:application-inference-profile/abc", 256_000, "DEFAULT"),
         ("azure/staging-chat", 256_000, "DEFAULT"),
         ("Azure/Prod-Chat", 128_000, "CONFIG"),

@@ -65,6 +65,4 @@ def test_the_tables_hold_every_correction():
     for each in read_corrections():
         assert each.source.startswith("https://")
         for name in each.models:
-            spelling = f"{name}[1m]" if each.long_context_window else name
-            window = each.long_context_window or each.context_window
-            assert lookup(spelling, each.host).context_window == window
+            assert lookup(name, each.host).context_window == each.context_window

@@ -37,6 +37,12 @@ def test_a_deployment_has_the_listed_limits_of_its_authority():
     assert lookup("claude-opus-4-6", vertex).max_body_bytes == 30 * 10**6
 
 
+def test_only_a_host_itself_is_known_to_stream_its_usage_unasked():
+    hosts = ["api.together.xyz", "api.xiaomimimo.com/team", "api.openai.com", "gateway.internal"]
+    found = [lookup("together_ai/qwen3-32b", host).streams_usage for host in hosts]
+    assert found == [True, True, False, False]
+
+
 def test_any_host_can_be_stored():
     hosts = {lookup("gpt-4o", given).host for given in ("\ud800", "h" * 9000, "h" * 9001)}
     assert len(hosts) == 3
@@ -47,7 +53,6 @@ def test_any_host_can_be_stored():
     ("name", "host", "megabytes", "images"),
     [
         ("claude-sonnet-4-5", "", 32, 100),
-        ("claude-sonnet-4-5[1m]", "", 32, 600),
         ("claude-opus-4-6", "gateway.internal", 32, 600),
         ("vertex_ai/claude-opus-4-6", "gateway.internal", 30, 600),
         ("claude-sonnet-4-5@20250929", "", 30, 100),

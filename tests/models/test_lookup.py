@@ -60,9 +60,9 @@ def test_a_listed_model_has_its_makers_limits():
     assert limits("claude-sonnet-4-5") == (200_000, None, 64_000)
 
 
-def test_the_long_context_mark_changes_the_window_and_not_the_name():
+def test_the_long_context_mark_is_no_part_of_the_name():
     model = lookup("us.anthropic.claude-sonnet-4-5-20250929-v1:0[1M]")
-    assert (model.name, model.context_window) == ("claude-sonnet-4-5", 1_000_000)
+    assert (model.name, model.context_window) == ("claude-sonnet-4-5", 200_000)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,13 @@ def test_a_new_version_or_size_borrows_from_its_nearest_relative(name, relative)
         ("qwen3.5:cloud[1m]", 262_144),
         ("claude-haiku-4-5[1m]", 200_000),
         ("gemini-2.5-pro[1m]", 1_048_576),
-        ("github_copilot/claude-opus-4.8[1m]", 1_000_000),
+        ("claude-sonnet-4-5[1m]", 200_000),
+        ("openrouter/anthropic/claude-sonnet-4.5", 200_000),
+        ("gemini-2.5-flash-image", 65_536),
+        ("gemini-3.1-flash-image-preview", 131_072),
+        ("github_copilot/claude-opus-4.8[1m]", 264_000),
+        ("github_copilot/claude-opus-5.5", 1_000_000),
+        ("github_copilot/gemini-2.5-pro", None),
         ("opus[1m]", 1_000_000),
         ("house-model[1m]", None),
     ],

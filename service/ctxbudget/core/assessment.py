@@ -95,6 +95,7 @@ class PricedRequest(Struct, frozen=True, kw_only=True):
     chain_name: int = 0
     compacted: bool = False  # the caller says that it has just compacted this prompt
     opening: int = 0  # as in `Ticket`
+    streams_usage: bool = False  # the host's streams hold their usage unasked
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
@@ -107,6 +108,7 @@ class Assessment(Struct, frozen=True, kw_only=True):
     degraded: bool
     ticket: bytes
     facts: VerdictInput
+    streams_usage: bool = False
 
 
 def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessment:
@@ -160,6 +162,7 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
         degraded=bool(store_notices),
         ticket=wrap(_ticket(request, snapshot, facts, window, now_ns)),
         facts=facts,
+        streams_usage=request.streams_usage,
     )
 
 

@@ -148,6 +148,7 @@ class Decider:
             chainable=prompt.chainable,
             checks_thinking_prefix=model.profile.checks_thinking_prefix,
             chain_name=chain_name(prompt.chain_id),
+            streams_usage=model.profile.streams_usage,
             compacted=query.compacted,
             opening=base.opening if base else 0,
         )

@@ -13,7 +13,7 @@ from functools import lru_cache
 import xxhash
 
 from ctxbudget.models import relatives
-from ctxbudget.models.hosts import host_by_id, host_name, route_of, serving_host
+from ctxbudget.models.hosts import host_by_id, host_name, route_of, serving_host, streams_usage
 from ctxbudget.models.names import family_of, respell, undated
 from ctxbudget.models.profile import ModelProfile
 from ctxbudget.models.request_limits import with_request_limits
@@ -54,12 +54,13 @@ def _lookup(marked: str, host: str) -> ModelProfile:
     host = host_name(host) or route_of(name)
     server = serving_host(name, host)
     model, row = _identify(name, server)
-    if row:
-        window, input_cap, output_cap, _ = limits_on(server, row)
+    if limits := limits_on(server, row) if row else None:
+        window, input_cap, output_cap = limits
         model = replace(model, context_window=window, input_cap=input_cap, output_cap=output_cap)
-    if marked.endswith(_LONG_CONTEXT_MARK):
-        model = _with_long_context(model, row)
-    return with_request_limits(replace(model, host=host), server)
+    elif not row and marked.endswith(_LONG_CONTEXT_MARK) and _may_be_claude(model):
+        model = replace(model, context_window=_LONG_CONTEXT_WINDOW)
+    model = replace(model, host=host, streams_usage=streams_usage(host))
+    return with_request_limits(model, server)
 
 
 def _identify(name: str, server: str) -> tuple[ModelProfile, str | None]:
@@ -84,14 +85,6 @@ def _identify(name: str, server: str) -> tuple[ModelProfile, str | None]:
     return ModelProfile(name, family, limits_from=relative or ""), relative
 
 
-def _with_long_context(model: ModelProfile, row: str | None) -> ModelProfile:
-    """Harnesses put the mark on any name, so it counts only where the model has such a window."""
-    if row:
-        longest = MODELS[row].long_context_window or MODELS[row].context_window
-    else:
-        # These are the names under which Claude Code reaches a model that it knows to have one.
-        may_be_claude = model.family == "claude" or "arn:" in model.name
-        longest = _LONG_CONTEXT_WINDOW if may_be_claude else 0
-    if longest < _LONG_CONTEXT_WINDOW or (model.context_window or 0) >= _LONG_CONTEXT_WINDOW:
-        return model
-    return replace(model, context_window=_LONG_CONTEXT_WINDOW, input_cap=None)
+def _may_be_claude(model: ModelProfile) -> bool:
+    """Harnesses put the mark on any name. It is news only on one that hides which Claude it is."""
+    return model.family == "claude" or "arn:" in model.name

@@ -16,6 +16,8 @@ class _Host(msgspec.Struct, forbid_unknown_fields=True):
     paths: tuple[str, ...] = ()
     ids: str = ""
     makes: tuple[str, ...] = ()
+    lowers_windows: bool = False
+    streams_usage: bool = False
 
 
 _HOSTS = msgspec.yaml.decode(
@@ -76,6 +78,16 @@ def serving_host(spelling: str, host: str) -> str:
     """
     route = route_of(spelling)
     return operator_of(host) or operator_of(route) or host_by_id(spelling) or host or route
+
+
+def lowers_windows(host: str) -> bool:
+    return host in _HOSTS and _HOSTS[host].lowers_windows
+
+
+def streams_usage(host: str) -> bool:
+    """A gateway may drop what it was not asked for, so only the host itself is known to."""
+    operator = operator_of(host)
+    return bool(operator) and _HOSTS[operator].streams_usage
 
 
 def maker_of(family: str) -> str:

@@ -43,6 +43,8 @@ class ModelProfile:
     """The largest request body that the host takes."""
     max_images: int | None = None
     """The most images that the host takes in one request."""
+    streams_usage: bool = False
+    """Whether the host's Chat Completions streams hold their usage unasked."""
     limits_from: str = ""
     """The listed relative whose limits stand in, where this model is not listed."""
     own_tokenizer: object = None

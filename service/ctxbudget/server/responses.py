@@ -38,6 +38,7 @@ def decide(assessment: Assessment, verdict: Verdict) -> pb.DecideResponse:
         plan=_plan(verdict.plan) if verdict.plan else None,
         max_output_tokens=verdict.max_output,
         explanation=verdict.explanation,
+        streams_usage=assessment.streams_usage,
         ticket=assessment.ticket,
     )
     for each in verdict.shrink:

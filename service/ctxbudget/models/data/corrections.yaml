@@ -1,6 +1,5 @@
 # Where the public catalogues are wrong or silent. The generator applies these, so run it after a change.
 #   context_window, input_cap, output_cap  replace all that the catalogues say of the models on that host
-#   long_context_window                    what the models take when their name ends in [1m]
 - host: minimax
   models: [minimax-m2, minimax-m2.1, minimax-m2.5]
   context_window: 204_800
@@ -21,7 +20,18 @@
   models: [gemma-3-1b]
   context_window: 32_768
   source: https://ai.google.dev/gemma/docs/core/model_card_3
-- host: anthropic
-  models: [claude-sonnet-4, claude-sonnet-4-5]
-  long_context_window: 1_000_000
-  source: https://platform.claude.com/docs/en/build-with-claude/context-windows
+- host: gemini
+  models: [gemini-2.5-flash-image]
+  context_window: 65_536
+  output_cap: 32_768
+  source: https://github.com/BerriAI/litellm/blob/main/model_prices_and_context_window.json
+- host: openrouter
+  models: [claude-sonnet-4-5]
+  context_window: 200_000
+  output_cap: 64_000
+  source: https://platform.claude.com/docs/en/models/sonnet-4-5/overview
+- host: vercel_ai_gateway
+  models: [claude-sonnet-4-5]
+  context_window: 200_000
+  output_cap: 64_000
+  source: https://platform.claude.com/docs/en/models/sonnet-4-5/overview
