@@ -1,5 +1,7 @@
 """The `ctxbudget` command. Each subcommand is a module, imported only when it is used."""
 
+import io
+import sys
 from importlib import import_module
 
 import click
@@ -35,4 +37,7 @@ class _Commands(click.Group):
 @click.version_option(package_name="ctxbudget")
 def main() -> None:
     """Keep LLM agents inside their context windows."""
+    # Names and labels may hold any character, whatever the terminal's encoding can show.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     import_module("ctxbudget.pricing.media").silence_libraries()

@@ -24,6 +24,7 @@ PARTS = {
     "tool_traffic": ("░", "yellow"),
     "media": ("▚", "cyan"),
 }
+_PLAIN_GLYPHS = str.maketrans("█▓▒░▚·", "#%=-*.")
 ACTION_STYLES = {
     pb.ACTION_CONTINUE: "green",
     pb.ACTION_REDUCE_OUTPUT: "yellow",
@@ -37,6 +38,11 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 def console(*, stderr: bool = False) -> Console:
     return Console(markup=False, highlight=False, emoji=False, stderr=stderr)
+
+
+def drawn(glyphs: str) -> str:
+    """In ASCII, where standard output is not Unicode."""
+    return glyphs if console().encoding.startswith("utf") else glyphs.translate(_PLAIN_GLYPHS)
 
 
 def printable(text: str) -> str:
@@ -101,10 +107,10 @@ def occupancy(measurement: pb.Measurement, budget: pb.Budget, width: int) -> Ren
     for name, (glyph, colour) in PARTS.items():
         tokens = getattr(measurement.breakdown, name)
         total += tokens
-        bar.append(glyph * (round(total * scale) + 1 - len(bar)), colour)
-        label = Text.assemble((glyph, colour), " ", name.replace("_", " "))
+        bar.append(drawn(glyph) * (round(total * scale) + 1 - len(bar)), colour)
+        label = Text.assemble((drawn(glyph), colour), " ", name.replace("_", " "))
         table.add_row(label, f"{tokens:,}", f"{tokens / budget.context_window:.1%}")
-    bar.append("·" * (width + 1 - len(bar)), "dim")
+    bar.append(drawn("·") * (width + 1 - len(bar)), "dim")
     bar.append("]")
     table.add_row("  total", f"{total:,}", f"{budget.occupancy:.1%}", style="bold")
     at, caption = round(budget.compact_at * scale), f"compact at {budget.compact_at:,}"

@@ -12,6 +12,7 @@ from ctxbudget.cli.display import (
     action_text,
     age,
     console,
+    drawn,
     json_option,
     print_json,
     printable,
@@ -117,6 +118,6 @@ def _by_pressure(listed: pb.ListSessionsResponse) -> Table:
     for each in listed.sessions:
         filled = min(GAUGE_WIDTH, round(each.pressure * GAUGE_WIDTH))
         colour = "red" if each.pressure >= 1 else "yellow" if each.pressure >= 0.8 else "green"
-        gauge = Text(f"{'█' * filled:·<{GAUGE_WIDTH}} {each.pressure:.2f}", colour)
+        gauge = Text(drawn(f"{'█' * filled:·<{GAUGE_WIDTH}} {each.pressure:.2f}"), colour)
         _add_row(table, each, f"{each.tokens:,}", f"{each.occupancy:.0%}", gauge)
     return table
