@@ -61,7 +61,11 @@ def test_a_call_is_a_span_in_its_callers_trace_and_holds_none_of_its_text():
     assert answered.name == "ctxbudget.v1.BudgetService/Decide"
     expected = {"ctxbudget.tenant": "acme", "ctxbudget.action": "ACTION_CONTINUE"}
     assert attributes(answered).items() >= expected.items()
-    assert attributes(refused)["rpc.grpc.status_code"] == grpc.StatusCode.INVALID_ARGUMENT.value[0]
+    assert {name: value for name, value in attributes(refused).items() if "ctxb" not in name} == {
+        "rpc.system.name": "grpc",
+        "rpc.method": refused.name,
+        "rpc.response.status_code": "INVALID_ARGUMENT",
+    }
     by_admin = {"ctxbudget.tenant": "acme", "ctxbudget.key": "admin"}
     assert attributes(deleted).items() >= by_admin.items()
     assert SECRET not in str(collector.batches)

@@ -117,10 +117,9 @@ class Spans:
         if span.is_recording():
             span.set_attributes(
                 {
-                    "rpc.system": "grpc",
-                    "rpc.service": _SERVICE,
-                    "rpc.method": method,
-                    "rpc.grpc.status_code": code.value[0],
+                    "rpc.system.name": "grpc",
+                    "rpc.method": f"{_SERVICE}/{method}",
+                    "rpc.response.status_code": code.name,
                     "ctxbudget.tenant": tenant,
                     "ctxbudget.key": key,
                     "ctxbudget.queue_seconds": float(queue_seconds),
@@ -128,6 +127,7 @@ class Spans:
                 }
             )
             if code in _SERVER_ERRORS:
+                span.set_attribute("error.type", code.name)
                 span.set_status(self._trace.StatusCode.ERROR)
         span.end(now)
 
