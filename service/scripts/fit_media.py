@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from ctxbudget.core.conversation import Block, Format, Media, ToolResult
 from ctxbudget.formats import open_request
 from ctxbudget.models import lookup
-from ctxbudget.models.media_rules import UNITS, rule_for
+from ctxbudget.models.media_rules import UNITS
 from ctxbudget.pricing import Meter, choose_estimator
 from ctxbudget.pricing.media import price_by_rule
 
@@ -54,7 +54,7 @@ def measure(source: str, step: dict[str, Any], meter: Meter) -> Step:
     model, format = lookup(step["model"]), Format[step["format"].upper().replace("-", "_")]
     prompt = open_request(format, json.dumps(step["request"]).encode())
     totals = meter.start("fit", choose_estimator("family", model), prompt).run().totals
-    rule = rule_for(model, format)
+    rule = model.media_rule(format)
     media = [
         piece
         for index in range(prompt.message_count)

@@ -13,7 +13,6 @@ from PIL import Image
 from ctxbudget.core.conversation import Format, Media, MediaKind
 from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.models import lookup
-from ctxbudget.models.media_rules import rule_for
 from ctxbudget.pricing.media import image_size, price_by_rule, price_media, silence_libraries
 from tests.pricing import media_files as files
 from tests.pricing.media_files import encoded
@@ -25,7 +24,7 @@ WORDS = "the quick brown fox " * 50  # 200 tokens
 def price(model, kind, data=None, format=Format.NEUTRAL, **fields):
     """Without the fitted overheads, so that a refit moves no expectation."""
     media = Media(kind, None if data is None else encoded(data), **fields)
-    return price_by_rule(media, replace(rule_for(lookup(model), format), overheads={}))
+    return price_by_rule(media, replace(lookup(model).media_rule(format), overheads={}))
 
 
 @pytest.mark.parametrize(

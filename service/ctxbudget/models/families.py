@@ -5,15 +5,13 @@ import re
 from collections.abc import Container, Iterator, Mapping
 from enum import StrEnum
 from importlib import resources
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 import yaml
 
 from ctxbudget.core.conversation import FormatId
-
-if TYPE_CHECKING:
-    from ctxbudget.models.profile import ModelProfile
+from ctxbudget.models.profile import ModelProfile
 
 FAMILIES_FILE = resources.files(__package__).joinpath("data", "families.yaml")
 
@@ -70,7 +68,7 @@ class FamilyVariant(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tr
     variants: list["FamilyVariant"] = []
 
     def lineage(
-        self, model: "ModelProfile", format: FormatId, tokenizers: Container[str] = ()
+        self, model: ModelProfile, format: FormatId, tokenizers: Container[str] = ()
     ) -> list["FamilyVariant"]:
         """From this node down to the first variant that applies, with these tokenizers at hand."""
         for variant in self.variants:
@@ -87,7 +85,7 @@ class FamilyVariant(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tr
         for variant in self.variants:
             yield from variant.walk()
 
-    def _applies(self, model: "ModelProfile", format: FormatId) -> bool:
+    def _applies(self, model: ModelProfile, format: FormatId) -> bool:
         return (
             (not self.family or model.family in self.family)
             and (not self.formats or format.name in self.formats)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 from ctxbudget.core.conversation import Format, FormatId
 from ctxbudget.models.geometry import (
@@ -19,9 +18,6 @@ from ctxbudget.models.geometry import (
     Patches,
     Tiles,
 )
-
-if TYPE_CHECKING:
-    from ctxbudget.models.profile import ModelProfile
 
 # Keyed by the request's `detail` or media resolution; "" is the default.
 ByDetail = Mapping[str, ImageRule]
@@ -177,8 +173,8 @@ _CLAUDE_BEFORE_4 = re.compile(r"claude-(?:[123]|instant)")
 
 
 @lru_cache(maxsize=1024)
-def rule_for(model: "ModelProfile", format: FormatId) -> MediaRule:
-    rule = _matching_rule(model, format)
+def rule_for(name: str, family: str, format: FormatId) -> MediaRule:
+    rule = _matching_rule(name, family, format)
     if format is Format.BEDROCK_CONVERSE and rule is _CLAUDE_HIGH_RESOLUTION:
         rule = _CLAUDE_HIGH_RESOLUTION_ON_CONVERSE
     return _with_overheads(rule)
@@ -189,11 +185,11 @@ def _with_overheads(rule: MediaRule) -> MediaRule:
     return replace(rule, overheads=_OVERHEADS.get(rule.name, {}), when_cited=cited)
 
 
-def _matching_rule(model: "ModelProfile", format: FormatId) -> MediaRule:
-    if format is Format.BEDROCK_CONVERSE and _CLAUDE_BEFORE_4.search(model.name):
+def _matching_rule(name: str, family: str, format: FormatId) -> MediaRule:
+    if format is Format.BEDROCK_CONVERSE and _CLAUDE_BEFORE_4.search(name):
         return _CLAUDE_TEXT_ONLY
-    for family, pattern, rule in _RULES:
-        if family == model.family and re.search(pattern, model.name):
+    for its_family, pattern, rule in _RULES:
+        if its_family == family and re.search(pattern, name):
             # Chat Completions wraps a file in a prompt of its own; the Responses API does not.
             wraps_files = family == "openai" and format is Format.OPENAI_CHAT
             return replace(rule, name="openai-chat") if wraps_files else rule

@@ -67,4 +67,4 @@ class ModelProfile:
 
     def media_rule(self, format: FormatId) -> MediaRule:
         """What images, documents, audio and video cost."""
-        return rule_for(self, format)
+        return rule_for(self.name, self.family, format)

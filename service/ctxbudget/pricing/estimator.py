@@ -3,7 +3,7 @@ whatever depends on its neighbours is left to the fold."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,9 +32,7 @@ from ctxbudget.pricing.deferred_tools import DeferredTools
 from ctxbudget.pricing.effort import checkpoint
 from ctxbudget.pricing.links import Links, split_links
 from ctxbudget.pricing.media import price_media
-
-if TYPE_CHECKING:
-    from ctxbudget.pricing.running_totals import RunningTotals
+from ctxbudget.pricing.running_totals import RunningTotals, SettingPrice
 
 _NO_SPEECH = (ToolResult, Tie)
 _MEDIA_CAVEATS = {"remote": Caveat.REMOTE_MEDIA, "unreadable": Caveat.UNREADABLE_MEDIA}
@@ -75,13 +73,6 @@ class MessagePrice(Struct, frozen=True, gc=False):
     approximated: int = 0  # see `Totals`
     id: str = ""
     links: Links | None = None
-
-
-class SettingPrice(NamedTuple):
-    mode: int
-    tokens: int = 0
-    unseen: int = 0
-    caveats: int = 0
 
 
 class FieldPrice(NamedTuple):
@@ -168,7 +159,7 @@ class Estimator(ABC):
         """What the provider wraps around the prompt: tokens under `system` and `tool_schemas`."""
         return 0, 0
 
-    def in_context(self, prices: list[MessagePrice], state: "RunningTotals") -> list[MessagePrice]:
+    def in_context(self, prices: list[MessagePrice], state: RunningTotals) -> list[MessagePrice]:
         """The prices with what each costs only for following the message before it."""
         return prices
 

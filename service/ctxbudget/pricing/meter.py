@@ -18,11 +18,16 @@ from ctxbudget.pricing.estimator import (
     Estimator,
     FieldPrice,
     MessagePrice,
-    SettingPrice,
     merge_setting,
 )
 from ctxbudget.pricing.fold import fold
-from ctxbudget.pricing.running_totals import VERSION, RunningTotals, decode_state, encode_state
+from ctxbudget.pricing.running_totals import (
+    VERSION,
+    RunningTotals,
+    SettingPrice,
+    decode_state,
+    encode_state,
+)
 from ctxbudget.pricing.totals import (
     keeps_past_reasoning,
     take_totals,

@@ -4,7 +4,7 @@ It holds plain sums. Whatever a later setting may change (the frame, which reaso
 applied only when totals are taken.
 """
 
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Final, Literal, NamedTuple
 
 import msgspec
 
@@ -13,13 +13,19 @@ from ctxbudget.core.errors import InvalidInputError, StaleTicketError
 from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.pricing.caveats import ALL_CAVEATS
 from ctxbudget.pricing.deferred_tools import DeferredTools
-from ctxbudget.pricing.estimator import SettingPrice
 
 # Above the sum of the most messages at the largest count, and far below what msgpack can hold.
 _MAX_SUM = 2**56
 _MAX_STATE_BYTES = 512
 VERSION: Final = 2
 _Sum = Annotated[int, msgspec.Meta(ge=0, le=_MAX_SUM)]
+
+
+class SettingPrice(NamedTuple):
+    mode: int
+    tokens: int = 0
+    unseen: int = 0
+    caveats: int = 0
 
 
 class RunningTotals(msgspec.Struct, array_like=True):
