@@ -6,6 +6,7 @@ import re
 from mimetypes import MimeTypes
 
 from ctxbudget.core.conversation import Excerpt, Media, MediaKind
+from ctxbudget.core.file_types import HEAD_BYTES, file_type
 from ctxbudget.jsontext.shape import Object, tag_at
 
 _KINDS = {"image": MediaKind.IMAGE, "audio": MediaKind.AUDIO, "video": MediaKind.VIDEO}
@@ -14,19 +15,7 @@ _BY_EXTENSION = MimeTypes().types_map[True] | {".webp": "image/webp", ".ogg": "a
 _YOUTUBE = re.compile(r"(?:https?://)?(?:\w+\.)?(?:youtube\.com|youtu\.be)/", re.IGNORECASE)
 _MOST_FRAMES_PER_SECOND = 24
 
-# The first match wins, since HEIF pictures and M4A sound are MP4 files too.
-_SIGNATURES = [
-    (kind, re.compile(signature, re.DOTALL))
-    for kind, signature in (
-        (MediaKind.IMAGE, rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*"),
-        (MediaKind.IMAGE, rb"BM....\0\0\0\0|....ftyp(?:avi[fs]|hei[cxf]|m[is]f1)"),
-        (MediaKind.DOCUMENT, rb"%PDF-|PK\x03\x04"),
-        (MediaKind.AUDIO, rb"RIFF....WAVE|ID3[\2-\4]|OggS|fLaC|FORM....AIF|....ftypM4A"),
-        (MediaKind.AUDIO, rb"\xff[\xfb\xf3\xf1\xf9]"),
-        (MediaKind.VIDEO, rb"....ftyp|\x1a\x45\xdf\xa3|RIFF....AVI "),
-    )
-]
-_HEAD_CHARACTERS = 24
+_HEAD_CHARACTERS = HEAD_BYTES * 4 // 3
 _BASE64 = re.compile(r"[A-Za-z0-9+/_\-\r\n]++={0,2}\s*+")
 _DATA_URL = re.compile(r"data:[\w.+/=; -]{0,200};base64,", re.IGNORECASE)
 _MIME_TYPE_KEYS = ("media_type", "mime_type", "mimeType", "mediaType")
@@ -87,7 +76,8 @@ def _kind_by_content(data: str) -> MediaKind | None:
         head = binascii.a2b_base64(data[:_HEAD_CHARACTERS].translate(_TO_STANDARD_ALPHABET))
     except binascii.Error:
         return None
-    return next((kind for kind, signature in _SIGNATURES if signature.match(head)), None)
+    found = file_type(head)
+    return found.kind if found else None
 
 
 def read_excerpt(options: Object) -> Excerpt | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tinytag import TinyTag
 
+from ctxbudget.core.file_types import HEAD_BYTES, FileType, file_type
 from ctxbudget.pricing.media.payload import Payload
 
 _HEADER_BYTES = 65_536
@@ -23,20 +24,20 @@ class Clip(NamedTuple):
 
 
 def read_clip(payload: Payload, mime_type: str) -> Clip | None:
-    head = payload.part(0, 4)
-    if _RAW_AUDIO.match(mime_type.lower()) and head != b"RIFF":
+    found = file_type(payload.part(0, HEAD_BYTES))
+    if _RAW_AUDIO.match(mime_type.lower()) and found is not FileType.WAV:
         rate = _RAW_RATE.search(mime_type)
         return Clip(payload.size / 2 / (int(rate[1]) if rate else 16_000))
     # tinytag reads neither WebM nor bare AAC.
-    if head == b"\x1a\x45\xdf\xa3":
+    if found is FileType.MATROSKA:
         return _matroska(payload.part(0, _HEADER_BYTES))
-    if _is_adts(head):
+    if found is FileType.BARE_AAC:
         return _adts(payload.part(0, _HEADER_BYTES), payload.size)
     payload.seek(0)
     tag = TinyTag.get(file_obj=payload, tags=False)  # type: ignore[arg-type]
     if not tag.duration:
         return None
-    if head == b"RIFF" and tag.bitrate:
+    if found is FileType.WAV and tag.bitrate:
         # A WAV that was written to a pipe claims the largest possible length.
         return Clip(min(tag.duration, payload.size * 8 / (tag.bitrate * 1000)))
     return Clip(tag.duration, bool(tag.channels or tag.samplerate))
@@ -54,14 +55,10 @@ def _matroska(header: bytes) -> Clip | None:
     return Clip(ticks * nanoseconds / 1e9, has_sound)
 
 
-def _is_adts(frame: bytes) -> bool:
-    return len(frame) > 1 and frame[0] == 0xFF and frame[1] & 0xF6 == 0xF0
-
-
 def _adts(header: bytes, size: int) -> Clip:
     """Extrapolates from the mean length of the first frames."""
     frames = position = 0
-    while position + 6 <= len(header) and _is_adts(header[position : position + 2]):
+    while position + 6 <= len(header) and FileType.BARE_AAC.signature.match(header, position):
         position += max(7, int.from_bytes(header[position + 3 : position + 6]) >> 5 & 0x1FFF)
         frames += 1
     rate = _ADTS_RATES[header[2] >> 2 & 0xF]

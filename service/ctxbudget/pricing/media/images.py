@@ -5,34 +5,34 @@ import struct
 
 from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
+from ctxbudget.core.file_types import FileType, file_type
 from ctxbudget.pricing.media.payload import Payload
 
 Size = tuple[int, int]
 
 # Not `Image.open`: it refuses very large images, and would offer the bytes to dozens of plugins.
-_PILLOW_READERS = (
-    (b"\x89PNG", PngImagePlugin.PngImageFile),
-    (b"\xff\xd8\xff", JpegImagePlugin.JpegImageFile),
-    (b"GIF8", GifImagePlugin.GifImageFile),
-    (b"BM", BmpImagePlugin.BmpImageFile),
-    ((b"II*\0", b"MM\0*"), TiffImagePlugin.TiffImageFile),
-)
-_HEIF_BRANDS = (b"avif", b"avis", b"heic", b"heix", b"heif", b"mif1", b"msf1")
+_PILLOW_READERS = {
+    FileType.PNG: PngImagePlugin.PngImageFile,
+    FileType.JPEG: JpegImagePlugin.JpegImageFile,
+    FileType.GIF: GifImagePlugin.GifImageFile,
+    FileType.BMP: BmpImagePlugin.BmpImageFile,
+    FileType.TIFF: TiffImagePlugin.TiffImageFile,
+}
 _HEIF_HEADER_BYTES = 65_536
 _HEIF_EXTENT = re.compile(rb"ispe\0\0\0\0(.{8})", re.DOTALL)
 
 
 def read_size(payload: Payload) -> Size | None:
     head = payload.part(0, 32)
-    if head.startswith(b"RIFF") and head[8:12] == b"WEBP":
+    found = file_type(head)
+    if found is FileType.WEBP:
         return _webp_size(head)
-    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS:
+    if found is FileType.HEIF:
         return _heif_size(payload.part(0, _HEIF_HEADER_BYTES))
-    for magic, reader in _PILLOW_READERS:
-        if head.startswith(magic):
-            payload.seek(0)
-            return reader(payload).size  # type: ignore[arg-type]
-    return None
+    if found is None or found not in _PILLOW_READERS:
+        return None
+    payload.seek(0)
+    return _PILLOW_READERS[found](payload).size  # type: ignore[arg-type]
 
 
 def _webp_size(head: bytes) -> Size:

@@ -5,6 +5,7 @@ import html
 import re
 import zipfile
 
+from ctxbudget.core.file_types import FileType, file_type
 from ctxbudget.pricing.heuristic import count_by_script
 from ctxbudget.pricing.media.payload import Payload
 from ctxbudget.pricing.tokenizers import counter_for
@@ -28,7 +29,7 @@ def count_tokens(text: str) -> int:
 def read_text_tokens(payload: Payload) -> int | None:
     """None for a binary file of any other kind."""
     head = payload.part(0, 1024)
-    if head.startswith(b"PK\x03\x04"):
+    if file_type(head) is FileType.ZIP:
         return _office_tokens(payload)
     encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(head[:2])
     if encoding is None and b"\0" in head:
