@@ -1,4 +1,4 @@
-"""Prices that move get a new name, and a ticket's state stays readable by the first release."""
+"""Prices that move get a new name, and a pricing state of an unknown version is refused."""
 
 from dataclasses import replace
 from itertools import count
@@ -19,7 +19,8 @@ LONG = "Some words. " * 500
 
 
 def name_of(kind):
-    """A window that no other test has keeps the caches of rules and estimators out of the way."""
+    """A window that no other test has keeps the cache of estimators out of the way."""
+    media_rules.rule_for.cache_clear()
     model = replace(lookup("gpt-4o"), context_window=next(UNUSED_WINDOWS))
     return choose_estimator(kind, model).name
 
