@@ -32,6 +32,7 @@ class Replica:
     """`ctxbudget serve` with `arguments`. `config` is a dict, or YAML text."""
 
     python = sys.executable
+    module = "ctxbudget"
 
     def __init__(self, *arguments, redis_url=None, config=None, env=None, listen="127.0.0.1:0"):
         self._arguments = [*map(str, arguments), *(["--redis-url", redis_url] if redis_url else [])]
@@ -61,7 +62,7 @@ class Replica:
 
     def start(self):
         """Start, or start again on the same address."""
-        command = [self.python, "-m", "ctxbudget", "serve", "--listen", self.address]
+        command = [self.python, "-m", self.module, "serve", "--listen", self.address]
         command += ["--metrics-listen", "127.0.0.1:0", *self._arguments]
         with self._log_path.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._env)

@@ -80,7 +80,8 @@ def command(
         found = rpc("GetSpend")(request)
     if as_json:
         click.echo(json.dumps(_as_json(found, group_by)))
-    elif as_csv:
+        return
+    if as_csv:
         click.echo(_as_csv(found, group_by).encode(), nl=False)
     else:
         _print_table(console(), found, group_by)

@@ -9,12 +9,13 @@ import traceback
 
 import uvloop
 
-from tests.benchmarks.cost import client, first_sight, neighbours, soak, steps
+from tests.benchmarks.cost import client, first_sight, ledger, neighbours, soak, steps
 from tests.benchmarks.cost.table import HEADER
 
 PARTS = {
     "whole": steps.whole,
     "appended": steps.appended,
+    "ledger": ledger.ledger,
     "history": steps.history,
     "never-seen": first_sight.never_seen,
     "tenfold": first_sight.tenfold,

@@ -151,8 +151,8 @@ class Rig(NamedTuple):
 
 
 @asynccontextmanager
-async def running_rig(tokenizer="tiktoken"):
-    config = {"tenants": {"bench": {"api_keys": [key_digest(KEY)]}}}
+async def running_rig(tokenizer="tiktoken", *, tenant=None, module=Replica.module):
+    config = {"tenants": {"bench": {"api_keys": [key_digest(KEY)], **(tenant or {})}}}
     async with AsyncExitStack() as stack:
         redis = stack.enter_context(RedisServer())
         replica = Replica(
@@ -161,6 +161,7 @@ async def running_rig(tokenizer="tiktoken"):
             config=config,
             env={"CTXBUDGET_TOKENIZER": tokenizer},
         )
+        replica.module = module
         stack.enter_context(replica)
         assert f'"{tokenizer}"' in replica.log(), f"the replica does not count with {tokenizer}"
         command = [sys.executable, "-m", echo.__name__]

@@ -1,0 +1,53 @@
+"""What the ledger adds to a step: an appended Decide and its report."""
+
+from collections import defaultdict
+from contextlib import AsyncExitStack
+from statistics import median
+
+from ctxbudget.v1 import budget_pb2 as pb
+from tests.benchmarks.cost import prompts, without_ledger
+from tests.benchmarks.cost.rig import METADATA, running_rig
+from tests.benchmarks.cost.table import Row, ratio_row
+
+ROUNDS = 7
+AGENTS = 500
+AT_ONCE = 32
+MOST = 1.15
+LABELLED = {"ledger": {"labels": ["team"]}}
+BUDGETS = [
+    {"per": "tenant", "period": "day", "tokens": 10**14},
+    {"per": "session", "usd": 10**6},
+    {"per": "label:team", "period": "month", "usd": 10**9},
+]
+
+
+async def _step(agent):
+    await agent.append(prompts.one_message())
+    await agent.record()
+
+
+async def ledger():
+    setups = {
+        "without": {"module": without_ledger.__name__},
+        "ledger": {"tenant": LABELLED},
+        "budgets": {"tenant": {"budgets": BUDGETS}},
+    }
+    costs = defaultdict(list)
+    async with AsyncExitStack() as stack:
+        rigs = {n: await stack.enter_async_context(running_rig(**s)) for n, s in setups.items()}
+        agents = {name: await rig.agents(AGENTS, prompts.one_message) for name, rig in rigs.items()}
+        for _ in range(ROUNDS):
+            for name, rig in rigs.items():
+                costs[name].append(await rig.cost(agents[name], _step, AT_ONCE))
+        for name, rig in rigs.items():
+            spent = await rig.stub.GetSpend(pb.GetSpendRequest(), metadata=METADATA)
+            assert spent.total.calls == (0 if name == "without" else AGENTS * (ROUNDS + 1)), name
+    ms = {name: median(each.server_ms for each in own) for name, own in costs.items()}
+    redis_ms = {name: median(each.redis_ms for each in own) for name, own in costs.items()}
+    for name, work in (
+        ("ledger", "A step, with the ledger"),
+        ("budgets", "with three budgets too"),
+    ):
+        yield ratio_row(work, ms[name], "without", ms["without"], MOST)
+        without = f"{redis_ms['without']:.2f} ms without"
+        yield Row("the same, in Redis", f"{redis_ms[name]:.2f} ms", without)
