@@ -34,7 +34,8 @@ class Extras(NamedTuple):
     billed: TokenUsage | None = None
     # Tokens of the usage that may have rates of their own.
     cache_write_1h: int = 0
-    input_audio: int = 0
+    input_audio: int = 0  # not cached
+    cache_audio_read: int = 0
     output_audio: int = 0
     output_image: int = 0
     web_searches: int = 0

@@ -29,23 +29,29 @@ def read_extras(events: list[Json], counted: TokenUsage) -> Extras | None:
                 searches = sum(type_of(each) == "web_search_call" for each in calls)
     if not usage:
         return None
-    inputs, outputs = (
-        child(usage, "prompt_tokens_details"),
-        child(usage, "completion_tokens_details"),
-    )
     extras = Extras(
         billed=_billed(usage, counted),
-        cache_write_1h=_number(child(usage, "cache_creation"), "ephemeral_1h_input_tokens")
-        or _listed(usage, "cacheDetails", "ttl", "1h", "inputTokens"),
-        input_audio=_number(inputs, "audio_tokens")
-        or max(0, _of_kind(usage, "prompt", "AUDIO") - _of_kind(usage, "cache", "AUDIO")),
-        output_audio=_number(outputs, "audio_tokens") or _of_kind(usage, "candidates", "AUDIO"),
-        output_image=_of_kind(usage, "candidates", "IMAGE"),
+        cache_write_1h=_written_for_an_hour(usage) if counted.cache_write_tokens else 0,
+        input_audio=_number(child(usage, "prompt_tokens_details"), "audio_tokens"),
+        output_audio=_number(child(usage, "completion_tokens_details"), "audio_tokens"),
         web_searches=_number(child(usage, "server_tool_use"), "web_search_requests") or searches,
         service_tier=tier or _word(usage, "service_tier"),
         speed=_word(usage, "speed"),
     )
+    if "promptTokensDetails" in usage:  # Gemini
+        cached_audio = _of_kind(usage, "cache", "AUDIO")
+        extras = extras._replace(
+            input_audio=max(0, _of_kind(usage, "prompt", "AUDIO") - cached_audio),
+            cache_audio_read=cached_audio,
+            output_audio=_of_kind(usage, "candidates", "AUDIO"),
+            output_image=_of_kind(usage, "candidates", "IMAGE"),
+        )
     return None if extras == _NONE else extras
+
+
+def _written_for_an_hour(usage: Json) -> int:
+    by_anthropic = _number(child(usage, "cache_creation"), "ephemeral_1h_input_tokens")
+    return by_anthropic or _listed(usage, "cacheDetails", "ttl", "1h", "inputTokens")
 
 
 def _billed(usage: Json, counted: TokenUsage) -> TokenUsage | None:
@@ -84,8 +90,6 @@ def _word(parent: Json, name: str) -> str:
 
 
 def _listed(usage: Json, list_name: str, key: str, wanted: str, count_name: str) -> int:
-    if list_name not in usage:
-        return 0
     matching = (each for each in children(usage, list_name) if each.get(key) == wanted)
     return sum(_number(each, count_name) for each in matching)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.core import GaugeMetricFamily
@@ -17,6 +18,7 @@ DROPPERS = ("client", "service")
 Labels = tuple[str, ...]
 
 
+@lru_cache(maxsize=4096)
 def budget_label(budget: SpendBudget) -> str:
     """Such as "tenant/day/tokens/50000000"."""
     return f"{budget.per}/{budget.period}/{budget.unit}/{budget.limit:.15g}".lower()

@@ -73,7 +73,8 @@ class Balance(NamedTuple):
         return self.day if period is Period.DAY else self.month
 
 
-@dataclass(frozen=True, slots=True)
+# Compared by identity, which is quick: it is a key of caches that every call looks in.
+@dataclass(frozen=True, slots=True, eq=False)
 class SpendBudget:
     per: str  # TENANT, SESSION, or LABEL and a label's name
     period: Period

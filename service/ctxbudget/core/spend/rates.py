@@ -17,6 +17,7 @@ class Rates(NamedTuple):
     cache_write: float | None = None
     cache_write_1h: float | None = None
     input_audio: float | None = None
+    cache_audio_read: float | None = None
     output_audio: float | None = None
     output_image: float | None = None
     output_reasoning: float | None = None
@@ -33,10 +34,11 @@ class Price(NamedTuple):
 
     def cost(self, usage: TokenUsage, extras: Extras | None = None) -> float:
         rates = self._rates_for(usage.prompt_tokens)
+        cache_read = _or(rates.cache_read, rates.input)
         cache_write = _or(rates.cache_write, rates.input)
         millionths = (
             usage.uncached_input_tokens * rates.input
-            + usage.cache_read_tokens * _or(rates.cache_read, rates.input)
+            + usage.cache_read_tokens * cache_read
             + usage.cache_write_tokens * cache_write
             + usage.output_tokens * rates.output
         )
@@ -48,6 +50,7 @@ class Price(NamedTuple):
         for tokens, whole, own_rate, rate_paid in (
             (extras.cache_write_1h, usage.cache_write_tokens, rates.cache_write_1h, cache_write),
             (extras.input_audio, usage.uncached_input_tokens, rates.input_audio, rates.input),
+            (extras.cache_audio_read, usage.cache_read_tokens, rates.cache_audio_read, cache_read),
             (extras.output_audio, usage.output_tokens, rates.output_audio, rates.output),
             (extras.output_image, usage.output_tokens, rates.output_image, rates.output),
         ):

@@ -89,7 +89,7 @@ class SpendSettings(NamedTuple):
 
 def spend_settings(ledger: LedgerSpec | None, specs: list[BudgetSpec] | None) -> SpendSettings:
     ledger = ledger or LedgerSpec()
-    budgets = tuple(dict.fromkeys(spec.budget() for spec in specs or ()))
+    budgets = tuple(spec.budget() for spec in dict.fromkeys(specs or ()))
     labels = {*ledger.labels, *(budget.label for budget in budgets if budget.label)}
     return SpendSettings(ledger, budgets, tuple(sorted(labels)))
 

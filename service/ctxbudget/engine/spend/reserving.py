@@ -13,7 +13,7 @@ import asyncio
 import os
 import time
 from collections import OrderedDict
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from ctxbudget.core.priced import Notice
@@ -25,7 +25,7 @@ from ctxbudget.core.spend.rates import Price
 from ctxbudget.engine.events import Events
 from ctxbudget.engine.keys import SessionKeys
 from ctxbudget.engine.spend import places
-from ctxbudget.store.ledger import Ceiling, Ledger, Reservation, Reserved
+from ctxbudget.store.ledger import Ceiling, Ledger, Place, Reservation, Reserved
 from ctxbudget.store.shards import Shards
 from ctxbudget.tenants import Tenant
 
@@ -203,25 +203,45 @@ def _asking(claim: Claim) -> _Asking | None:
     tenant, member = claim.tenant, claim.keys.member
     if not tenant.spend.budgets:
         return None
-    accounts = places.accounts(places.terms_of(tenant), member, tenant.spend.kept(claim.labels))
-    budgets = [budget for budget in tenant.spend.budgets if budget.per in accounts]
-    if not budgets:
+    labels = tuple(tenant.spend.kept(claim.labels).items())
+    bounds = _bounds(places.terms_of(tenant), member, labels, claim.observing)
+    if not bounds.budgets:
         return None
-    binding = [] if claim.observing else [budget for budget in budgets if not budget.warn_only]
-    ceilings: dict[str, list[Ceiling]] = {budget.per: [] for budget in budgets}
-    for budget in binding:
-        ceilings[budget.per].append(Ceiling(budget.period, budget.unit, budget.limit))
     now_ns = time.time_ns()
     price = tenant.price(claim.spelling, claim.host, now_ns)
     usd = price.most_for(claim.input_tokens, claim.output_tokens) if price else 0.0
-    latest_key = f"{places.session_account_key(tenant.name, member)}:latest"
     reservation = Reservation(
         key=claim.reservation_key,
         owner=os.urandom(8).hex(),
         amount=Amount(claim.input_tokens + claim.output_tokens, usd),
         ttl=tenant.spend.ledger.reservation_seconds,
         today=today_at(now_ns),
-        accounts=[(accounts[per], limits) for per, limits in ceilings.items()],
-        latest_key="" if claim.side_call else latest_key,
+        accounts=bounds.accounts,
+        latest_key="" if claim.side_call else bounds.latest_key,
     )
-    return _Asking(claim, budgets, binding, list(ceilings), price, reservation)
+    return _Asking(claim, bounds.budgets, bounds.binding, bounds.scopes, price, reservation)
+
+
+class _Bounds(NamedTuple):
+    """What is the same for all of a session's calls. See `_Asking` and `Reservation`."""
+
+    budgets: list[SpendBudget]
+    binding: list[SpendBudget]
+    scopes: list[str]
+    accounts: list[tuple[Place, list[Ceiling]]]
+    latest_key: str
+
+
+@lru_cache(maxsize=4096)
+def _bounds(
+    terms: places.Terms, member: str, labels: tuple[tuple[str, str], ...], observing: bool
+) -> _Bounds:
+    accounts = places.accounts(terms, member, dict(labels))
+    budgets = [budget for budget in terms.settings.budgets if budget.per in accounts]
+    binding = [] if observing else [budget for budget in budgets if not budget.warn_only]
+    ceilings: dict[str, list[Ceiling]] = {budget.per: [] for budget in budgets}
+    for budget in binding:
+        ceilings[budget.per].append(Ceiling(budget.period, budget.unit, budget.limit))
+    limited = [(accounts[per], own) for per, own in ceilings.items()]
+    latest_key = f"{places.session_account_key(terms.tenant, member)}:latest"
+    return _Bounds(budgets, binding, list(ceilings), limited, latest_key)
