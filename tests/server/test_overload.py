@@ -5,6 +5,7 @@ import contextlib
 import queue
 import time
 from collections import Counter
+from functools import partial
 
 import grpc
 import yaml
@@ -12,6 +13,7 @@ from grpc import StatusCode
 
 from ctxbudget.server import gate
 from ctxbudget.server import replica as serving
+from ctxbudget.server.handovers import turns_to_handler
 from ctxbudget.server.service import SERVICE_NAME
 from ctxbudget.server.settings import Settings
 from ctxbudget.v1.budget_pb2_grpc import BudgetServiceStub
@@ -107,6 +109,21 @@ async def test_a_call_that_waited_too_long_in_grpcs_queue_is_dropped(monkeypatch
         calls = flood(stub, 8)
         time.sleep(2.5)  # noqa: ASYNC251
         assert (await outcomes(calls))[StatusCode.CANCELLED] >= 6
+
+
+class Dawdling(grpc.aio.ServerInterceptor):
+    """Stands for a gRPC that takes more turns of the event loop to reach a handler."""
+
+    async def intercept_service(self, continuation, details):
+        for _ in range(20):
+            await asyncio.sleep(0)
+        return await continuation(details)
+
+
+async def test_the_turns_that_grpc_takes_to_reach_a_handler_are_counted(monkeypatch):
+    assert 0 < await turns_to_handler() < 20
+    monkeypatch.setattr(grpc.aio, "server", partial(grpc.aio.server, interceptors=[Dawdling()]))
+    assert 20 < await turns_to_handler() < 40
 
 
 async def test_a_flood_in_grpcs_queue_is_not_served_before_the_call_behind_it(
