@@ -13,7 +13,7 @@ components:
 images:
   - name: ctxbudget
     newName: registry.example.com/ctxbudget
-    newTag: 0.1.0
+    newTag: 0.2.0
 patches:
   - path: deployment.yaml
   - path: autoscaler.yaml
