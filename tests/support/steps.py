@@ -19,6 +19,10 @@ def too_long(limit, tokens):
     return f"prompt is too long: {tokens} tokens > {limit} maximum"
 
 
+def window_of(agent, **fields):
+    return agent.decide(1_000, **fields).budget.context_window
+
+
 def chat_usage(prompt, output=10, finish="stop", **usage):
     usage = {"prompt_tokens": prompt, "completion_tokens": output, **usage}
     return pb.FORMAT_OPENAI_CHAT, {"choices": [{"finish_reason": finish}], "usage": usage}
