@@ -1,18 +1,18 @@
 """The last release, installed from git history into an environment of its own."""
 
-import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from tests.support.replicas import Replica, clean_environment
 
-COMMIT = "7d680c0"
+COMMIT = "0a06629"
 ROOT = Path(__file__).resolve().parents[2]
 ENVIRONMENT = ROOT / ".tools" / f"release-{COMMIT}"
 PYTHON = ENVIRONMENT / "bin" / "python"
+SOURCE = ENVIRONMENT / "source"
+SDKS = ("anthropic==2.25.0", "openai==3.76.1")  # as the release was tested with
 
 
 def is_in_history():
@@ -23,23 +23,23 @@ def is_in_history():
 
 
 def install():
-    """Install the release's service and Python client, unless an earlier run has."""
+    """Install the release's service and Python client with its SDKs, unless an earlier run has."""
     finished = ENVIRONMENT / ".ready"
     if finished.exists():
         return
     subprocess.run([sys.executable, "-m", "venv", "--clear", ENVIRONMENT], check=True)
-    with tempfile.TemporaryDirectory() as source:
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", COMMIT])
-        subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
-        packages = [source, os.path.join(source, "clients", "python")]
-        subprocess.run([PYTHON, "-m", "pip", "install", "-q", *packages], check=True)
+    SOURCE.mkdir()
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", COMMIT])
+    subprocess.run(["tar", "-x", "-C", SOURCE], input=archive, check=True)
+    packages = [SOURCE, SOURCE / "clients" / "python", *SDKS]
+    subprocess.run([PYTHON, "-I", "-m", "pip", "install", "-q", *packages], check=True)
     finished.touch()
 
 
-def output_of(python, *arguments):
+def output_of(python, *arguments, **env):
     """What a Python prints. Isolated mode keeps the working tree off the release's path."""
     done = subprocess.run(
-        [python, "-I", *arguments], capture_output=True, text=True, env=clean_environment()
+        [python, "-I", *arguments], capture_output=True, text=True, env=clean_environment(**env)
     )
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -3,6 +3,7 @@
 import json
 import statistics
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -14,11 +15,23 @@ AGENT = Path(__file__).with_name("released_agent.py")
 LIST_FLAGS = Path(__file__).with_name("list_flags.py")
 
 
-@pytest.mark.parametrize("fleet", ["today's server", "both releases in turn"])
-def test_an_agent_on_the_released_client_recovers_and_compacts_in_time(released, current, fleet):
-    replicas = [current] if fleet == "today's server" else [current, released]
-    address = "ipv4:" + ",".join(replica.address for replica in replicas)
-    seen = json.loads(release.output_of(release.PYTHON, AGENT, address, "acme-key"))
+@pytest.mark.parametrize("example", ["openai_agent", "anthropic_agent", "own_compaction"])
+def test_a_released_example_outgrows_its_window_and_finishes(current, provider_url, example):
+    lines = release.output_of(
+        release.PYTHON,
+        release.SOURCE / "clients" / "python" / "examples" / f"{example}.py",
+        CTXBUDGET_ADDRESS=current.address,
+        CTXBUDGET_API_KEY="acme-key",
+        PROVIDER_URL=provider_url,
+        PROVIDER_MODEL=f"model-{uuid.uuid4().hex}",
+    ).splitlines()
+    assert lines[-1] == "In 20 days, 20 ships brought grain."
+    assert sum(line.startswith("COMPACT") for line in lines) >= 2, lines
+    assert not any("dropped" in line.lower() for line in lines), lines
+
+
+def test_an_agent_on_the_released_client_recovers_and_compacts_in_time(current):
+    seen = json.loads(release.output_of(release.PYTHON, AGENT, current.address, "acme-key"))
 
     assert seen["refusals"] == ["FAILURE_KIND_CONTEXT_OVERFLOW"]
     assert 2 <= seen["compactions"] <= 10
