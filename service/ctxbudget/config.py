@@ -232,6 +232,8 @@ def _policies(section: Section, inherited: Mapping[str, Policy], where: str) -> 
 def _extend(base: Policy, name: str, spec: Any, where: str) -> Policy:
     changes = msgspec.to_builtins(spec)
     changes.pop("extends", None)
+    if spec.threshold_ratio is not None:
+        changes.setdefault("compact_early", True)  # whoever draws a line wants cuts made there
     if spec.retain_ratio is not None and spec.retain_tokens is not None:
         raise ConfigError(f"{where}: retain_ratio and retain_tokens exclude each other; keep one")
     if spec.retain_ratio is not None or spec.retain_tokens is not None:

@@ -10,10 +10,15 @@ import zlib
 from functools import cache
 from types import SimpleNamespace
 
+import msgspec
 from grpc import StatusCode
 
-from ctxbudget.core.fitting.continuation import MAX_SUMMARY_CALLS
+from ctxbudget.core.fitting.job import MAX_CALLS
+from ctxbudget.core.views.sealing import seal, unseal
 from ctxbudget.engine import Engine
+from ctxbudget.engine.fitting.progress import request_lock
+from ctxbudget.formats import open_request
+from ctxbudget.formats.digests import Digester
 from ctxbudget.server.gate import Gate
 from ctxbudget.server.memory import plan_memory
 from ctxbudget.server.metrics import Metrics
@@ -132,15 +137,17 @@ def ticket(data):
     return statuses
 
 
-def _fit_to_the_end(format, body, first_answer=None, continuation=None):
+def _fit_to_the_end(format, body, first_answer=None, continuation=None, views=()):
     """Each round is answered, and whatever is said to fit must be a request that can be priced."""
     local, prompt, more = service(), as_prompt((format, body)), {}
     fields = {"session_id": "s", "model": histories.MODELS[format], "context_window": FIT_WINDOW}
     local.forget()
     if continuation:
         more = {"continuation": continuation, **answered(format, SUMMARY)}
-    for _ in range(MAX_SUMMARY_CALLS + 2):
-        status, reply = local.call("Fit", pb.FitRequest(prompt=prompt, **fields, **more))
+    for _ in range(MAX_CALLS + 2):
+        status, reply = local.call(
+            "Fit", pb.FitRequest(prompt=prompt, views=views, **fields, **more)
+        )
         if reply.status == pb.FIT_STATUS_FITS:
             assert local.decide((format, reply.body), **fields)[0] == StatusCode.OK
         if reply.status != pb.FIT_STATUS_SUMMARY_NEEDED:
@@ -166,7 +173,37 @@ def sound_continuation():
     request = pb.FitRequest(session_id="s", model=model, context_window=FIT_WINDOW, prompt=prompt)
     reply = service().call("Fit", request)[1]
     assert reply.status == pb.FIT_STATUS_SUMMARY_NEEDED
-    return reply.continuation
+    return _opened(reply.continuation, [_continuation_lock()], b"continuation")
+
+
+@cache
+def sound_view():
+    prompt = as_prompt((histories.CHAT, _long_history(histories.CHAT)))
+    fields = {"session_id": "s", "model": histories.MODELS[histories.CHAT], "prompt": prompt}
+    service().forget()
+    request = pb.FitRequest(context_window=FIT_WINDOW, **fields)
+    while (reply := service().call("Fit", request)[1]).summary_request:
+        request.MergeFrom(
+            pb.FitRequest(continuation=reply.continuation, **answered(histories.CHAT, SUMMARY))
+        )
+    return _opened(reply.views[-1].sealed, _view_locks(), b"v")
+
+
+def _continuation_lock():
+    return request_lock(("default", ("s", 0)), _long_history(histories.CHAT))
+
+
+@cache
+def _view_locks():
+    prompt = open_request(histories.CHAT, _long_history(histories.CHAT))
+    scope = {"tenant": "default", "session_name": "s", "host": "", "checkpoint": lambda: None}
+    return [lock for lock, _ in Digester().history(prompt, **scope).all_locks()]
+
+
+def _opened(sealed, locks, purpose):
+    """What a caller that holds the history can read, and so can also forge."""
+    record, _ = unseal(sealed, dict(locks), purpose, msgspec.msgpack.Decoder())
+    return msgspec.msgpack.encode(record)
 
 
 def fit(data):
@@ -181,7 +218,18 @@ def summary(data):
 
 def continuation(data):
     body = _long_history(histories.CHAT)
-    return _fit_to_the_end(histories.CHAT, body, continuation=with_checksum(data))
+    sealed = seal(msgspec.Raw(data), [_continuation_lock()], b"continuation")
+    return _fit_to_the_end(histories.CHAT, body, continuation=sealed)
+
+
+def view(data):
+    """The first byte chooses the lock, and so which messages the record is taken to be of."""
+    lock, purpose = pick(_view_locks(), data, 0), pick([b"v", b"v", b"t"], data, 1)
+    held = pb.View(
+        name="trail" if purpose == b"t" else "a",
+        sealed=seal(msgspec.Raw(data[2:]), [lock], purpose),
+    )
+    return _fit_to_the_end(histories.CHAT, _long_history(histories.CHAT), views=[held])
 
 
 def call(data):
@@ -249,6 +297,7 @@ TARGETS = {
     "tickets": (ticket, lambda: [sound_ticket()[:-4]]),
     "fits": (fit, _fit_seeds),
     "summaries": (summary, _summary_seeds),
-    "continuations": (continuation, lambda: [sound_continuation()[:-4]]),
+    "continuations": (continuation, lambda: [sound_continuation()]),
+    "views": (view, lambda: [bytes([n, 0]) + sound_view() for n in range(8)]),
     "calls": (call, _call_seeds),
 }

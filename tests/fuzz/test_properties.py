@@ -48,14 +48,24 @@ def test_a_forged_ticket_with_a_right_checksum():
     assert seen == {StatusCode.OK, StatusCode.INVALID_ARGUMENT, StatusCode.FAILED_PRECONDITION}
 
 
-def test_a_forged_continuation_with_a_right_checksum():
+def test_a_forged_continuation_under_the_right_lock():
     rng, seen = random.Random(1), set()
     for _ in range(int(os.environ.get("FORGERIES", 100))):
-        fields = msgspec.msgpack.decode(targets.sound_continuation()[1:-4])
+        fields = msgspec.msgpack.decode(targets.sound_continuation())
         for _ in range(rng.randint(1, 3)):
             forge(rng, fields)
-        seen.add(targets.continuation(b"\1" + msgspec.msgpack.encode(fields)))
+        seen.add(targets.continuation(msgspec.msgpack.encode(fields)))
     assert seen >= {StatusCode.OK, StatusCode.INVALID_ARGUMENT}
+
+
+def test_a_forged_view_under_the_right_lock_is_used_or_ignored():
+    rng = random.Random(1)
+    for _ in range(int(os.environ.get("FORGERIES", 100))):
+        fields = msgspec.msgpack.decode(targets.sound_view())
+        for _ in range(rng.randint(1, 3)):
+            forge(rng, rng.choice([fields, fields[-3]]))
+        data = bytes([rng.randrange(8), 0]) + msgspec.msgpack.encode(fields)
+        assert targets.view(data) == StatusCode.OK
 
 
 def test_a_ticket_damaged_or_cut_anywhere_is_invalid():
@@ -94,7 +104,10 @@ def fill(rng, message, usual, depth=0):
         oneof = field.containing_oneof
         if oneof and (field not in chosen or (len(oneof.fields) == 1 and rng.random() < 0.4)):
             continue
-        if not field.message_type:
+        if not field.message_type and hasattr(getattr(message, field.name), "append"):
+            values = (scalar(rng, field, usual) for _ in range(rng.randrange(3)))
+            getattr(message, field.name).extend(getattr(each, "number", each) for each in values)
+        elif not field.message_type:
             value = scalar(rng, field, usual)
             setattr(message, field.name, getattr(value, "number", value))
         elif field.message_type.GetOptions().map_entry:
@@ -126,6 +139,7 @@ def test_sessions_of_requests_with_extreme_values(seed):
         if method == "Fit" and rng.random() < 0.9:  # a first round, as no continuation is sound
             request.ClearField("continuation")
             request.ClearField("summary")
+            request.ClearField("summary_answers")
             request.prompt.CopyFrom(as_prompt(heavy.short_messages(rng.choice([0, 1, 30]))))
         status, reply = service().call(method, request)
         if status == StatusCode.OK:

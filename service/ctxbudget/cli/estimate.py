@@ -27,7 +27,7 @@ def command(request: SavedRequest, as_json: bool) -> None:
     """
     decided = request.run(lambda engine: engine.decide(request.tenant, request.query))
     model, format_name = decided.model.name, by_id(decided.priced.prompt.format, "format").name
-    response = responses.decide(decided.assessment, decided.verdict)
+    response = responses.decide(decided, decided.verdict)
     if as_json:
         response.ClearField("ticket")
         print_json(response, model=model, format=format_name)

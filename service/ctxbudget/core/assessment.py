@@ -41,9 +41,9 @@ from ctxbudget.core.stored.state import (
     Source,
     TenantModelState,
 )
-from ctxbudget.core.stored.ticket import Ticket
+from ctxbudget.core.stored.ticket import Outlook, Ticket
 from ctxbudget.core.usage import MAX_TOKENS
-from ctxbudget.core.verdicts.answers import VerdictInput
+from ctxbudget.core.verdicts.answers import Sending, VerdictInput
 from ctxbudget.core.verdicts.compactions import Compaction, last_compaction
 from ctxbudget.core.verdicts.output import allowed_output
 
@@ -96,6 +96,8 @@ class PricedRequest(Struct, frozen=True, kw_only=True):
     compacted: bool = False  # the caller says that it has just compacted this prompt
     opening: int = 0  # as in `Ticket`
     streams_usage: bool = False  # the host's streams hold their usage unasked
+    observing: bool = False
+    outlook: Outlook | None = None  # set where the caller leaves its cuts to Fit
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
@@ -132,6 +134,15 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
     notices += totals.notices + _session_notices(session, key, window) + _model_notices(window)
     store_notices = _store_notices(snapshot, measurement)
 
+    sending, certain = None, window
+    if request.outlook is not None:
+        certain, firm = window.without_guesses(), firm.without_guesses()
+        sending = Sending(
+            total_limit=certain.total_limit,
+            hard_limit=budget.hard_limit if certain is window else hard_limit_of(policy, certain),
+            line=budget.compact_at if policy.compact_early else policy.compact_at_tokens,
+            outlook=request.outlook,
+        )
     facts = VerdictInput(
         measurement=measurement,
         budget=budget,
@@ -141,7 +152,7 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
         firm_hard_limit=budget.hard_limit if firm is window else hard_limit_of(policy, firm),
         # A request that names no output was refused for the provider's default one.
         max_output=max_output or (last_refusal.output_tokens if last_refusal else None),
-        output_cap=window.output_cap,
+        output_cap=certain.output_cap,
         cautious_output=last_refusal.cautious_output if last_refusal else None,
         thinking_budget=request.thinking_budget,
         checks_thinking_prefix=request.checks_thinking_prefix,
@@ -150,6 +161,7 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
         refused_part=refusals.standing_part(session, key, totals.local, totals.body_bytes),
         compaction=_compaction(request, snapshot),
         may_have_compacted=not snapshot.fresh and key.generation > 0,
+        sending=sending,
     )
     breakdown = measurement.breakdown(totals.breakdown)
     return Assessment(
@@ -201,7 +213,7 @@ def _ticket(
         chainable=request.chainable,
         pricing_state=request.pricing_state,
         host=request.host,
-        granted_output=_granted_output(facts, window),
+        granted_output=_granted_output(request, facts, window),
         usable=facts.budget.usable,
         body_bytes=min(totals.body_bytes, MAX_TOKENS),
         images=min(totals.images, MAX_TOKENS),
@@ -211,15 +223,16 @@ def _ticket(
         has_tools=totals.breakdown.tool_schemas > 0,
         window_is_guess=window.is_guess,
         opening=request.opening,
+        outlook=request.outlook,
     )
 
 
-def _granted_output(facts: VerdictInput, window: Window) -> int | None:
+def _granted_output(request: PricedRequest, facts: VerdictInput, window: Window) -> int | None:
     """The output that the request asks for when it is sent."""
     if not facts.max_output:
         return None
-    if window.is_guess and facts.measurement.tokens >= window.size:
-        return facts.max_output  # whoever sends this has not let the guess lower anything
+    if request.observing or (window.is_guess and facts.measurement.tokens >= window.size):
+        return facts.max_output  # whoever sends this has not let us lower anything
     return allowed_output(facts, least=1)
 
 

@@ -34,6 +34,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     threshold_ratio: Fraction = 0.9
     # A lower line in tokens, to stay under a price tier or where answers are still good.
     compact_at_tokens: Positive | None = None
+    # Whether Fit cuts at the compaction line. Otherwise it waits until a request would be refused.
+    compact_early: bool = False
     # Whether `compact_at` also leaves room for the response and the next tool result.
     headroom: bool = True
     hard_limit_ratio: Fraction = 1.0
@@ -46,6 +48,11 @@ class Policy(Struct, frozen=True, kw_only=True):
     # Whether Fit may ask for summaries, and with what words. None stands for the built-in ones.
     summaries: bool = True
     summary_instruction: Annotated[str, Meta(min_length=1, max_length=8000)] | None = None
+    summary_model: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
+    # For an agent whose tool output comes as user messages: Fit may shorten the latest.
+    shorten_user_messages: bool = False
+    # Fit changes nothing, and only records what it would have done.
+    observe: bool = False
     system_ratio: Fraction = 0.15
     conversation_ratio: Fraction = 0.6
     tools_ratio: Fraction = 0.5
@@ -56,6 +63,7 @@ BUILT_IN = {
     "rind": Policy(
         name="rind",
         estimator="rind",
+        compact_early=True,
         ratio="anchor",
         plausibility=False,
         calibration=False,
@@ -64,6 +72,7 @@ BUILT_IN = {
     "dsh": Policy(
         name="dsh",
         estimator="dsh",
+        compact_early=True,
         ratio="fixed",
         plausibility=False,
         calibration=False,

@@ -8,12 +8,15 @@ from typing import Self
 
 from ctxbudget.engine.deciding import Decider
 from ctxbudget.engine.events import Events
-from ctxbudget.engine.fitting import Fitter
+from ctxbudget.engine.fitting.answers import Answers
+from ctxbudget.engine.fitting.rounds import Fitter
+from ctxbudget.engine.measuring import Measurer
 from ctxbudget.engine.queries import ProviderError, ProviderRequest, ProviderResponse, Query
 from ctxbudget.engine.reporting import Reporter
 from ctxbudget.engine.repository import Repository
 from ctxbudget.engine.sessions import Sessions
 from ctxbudget.engine.workers import Workers
+from ctxbudget.formats.digests import Digester
 from ctxbudget.pricing import Meter
 from ctxbudget.store.base import Store
 from ctxbudget.store.memory import MemoryStore
@@ -38,12 +41,13 @@ class Engine:
         self.repository = Repository(store or MemoryStore(), events)
         self.shelf = self.repository.shelf
         self.sessions = Sessions(self.repository, events)
-        decider = Decider(self.repository, self.meter, self.workers, events)
+        decider = Decider(self.repository, Measurer(self.meter, self.workers), events)
         self.estimate, self.decide = decider.estimate, decider.decide
         reporter = Reporter(self.repository, self.workers, events)
         self.record, self.record_unchecked = reporter.record, reporter.record_unchecked
         self.statements = self.repository.statements
-        self.fit = Fitter(decider, reporter, self.repository, self.workers, events).fit
+        answers = Answers(reporter, self.workers)
+        self.fit = Fitter(decider, answers, self.shelf, Digester(), events).fit
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,13 +1,21 @@
 """What the engine tells an observer, such as the server's metrics."""
 
 from collections.abc import Sequence
+from enum import StrEnum, auto
 
 from ctxbudget.core.fitting.edits import Remedy
 from ctxbudget.core.spend.budgets import Standing
 from ctxbudget.core.spend.denials import Denial
 from ctxbudget.core.spend.figures import Figures, Purpose
-from ctxbudget.engine.results import Decided, Recorded
+from ctxbudget.engine.results import Decided, Recorded, SummaryCost
 from ctxbudget.tenants import TenantModel
+
+
+class ViewUse(StrEnum):
+    REUSED = auto()  # a request was fitted by a view that an earlier one had left
+    PREPARED = auto()  # a summary was finished in the background
+    APPLIED = auto()  # a summary that was waiting was needed, and used
+    THROWN_AWAY = auto()  # a summary had to be replaced, as the history under it had changed
 
 
 class Events:
@@ -20,7 +28,16 @@ class Events:
         """A report was stored. A repeated report is no event."""
 
     def fitted(self, tenant: str, model: TenantModel, remedies: Sequence[Remedy]) -> None:
-        """Fit gave a rewritten request."""
+        """Fit applied these remedies to a request for the first time."""
+
+    def observed(self, tenant: str, model: TenantModel, remedies: Sequence[Remedy]) -> None:
+        """Fit would have applied these remedies, but was only to observe."""
+
+    def summary_called(self, tenant: str, model: TenantModel, cost: SummaryCost) -> None:
+        """Fit was told how a summary call ended."""
+
+    def view_used(self, tenant: str, outcome: ViewUse) -> None:
+        """Something became of a view."""
 
     def limit_learned(
         self,

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ctxbudget.core.conversation import Conversation
-from ctxbudget.core.fitting.edits import Remedy
 
 
 class ProviderRequest(NamedTuple):
@@ -43,6 +42,5 @@ class Query(Struct, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     host: str = ""
     compact_at_tokens: int | None = None
-    # Set by Fit: it has just compacted this prompt, and what it did to it.
-    compacted: bool = False
-    remedies: tuple[Remedy, ...] = ()
+    will_fit: bool = False
+    observe: bool = False

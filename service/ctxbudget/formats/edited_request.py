@@ -1,26 +1,25 @@
 """A request as it was sent, rendered with a fitting's edits. Other messages keep their bytes."""
 
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from ctxbudget.core.conversation import Message, Role
 from ctxbudget.core.errors import InvalidInputError
 from ctxbudget.core.fitting import texts
-from ctxbudget.core.fitting.edits import Edits, MessageEdit
-from ctxbudget.core.fitting.layout import NewMessage, Place, ask_after, lay_out
+from ctxbudget.core.fitting.edits import Edits, MessageEdit, Replacement
+from ctxbudget.core.fitting.layout import Place, Written, lay_out
 from ctxbudget.core.fitting.sizing import Contents
 from ctxbudget.core.priced import PricedMessage
-from ctxbudget.core.usage import Stop
-from ctxbudget.formats.editing import Fields, objects
+from ctxbudget.formats.cache_markers import without_markers
+from ctxbudget.formats.editing import Fields
 from ctxbudget.formats.requests import RequestPrompt
-from ctxbudget.formats.stops import read_stop, was_withheld
-from ctxbudget.jsontext.decoding import REFUSALS, decode, encode, repair
-from ctxbudget.jsontext.shape import Object, ShapeError
+from ctxbudget.jsontext.decoding import REFUSALS, decode, repair
+from ctxbudget.jsontext.shape import Object
 
 # Claude takes no smaller thinking budget, and none that reaches the output limit.
 _LEAST_THINKING = 1024
@@ -29,144 +28,189 @@ _split = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class Rendered(NamedTuple):
-    body: bytes
+    messages: list[object]
     sources: list[int]  # for each message, the one that it was made from; -1 if it is new
     origins: list[int]  # the same, but -1 also where it was changed
     stripped: int  # how many messages lost their thinking
 
 
 class EditedRequest:
-    """`checks_prefix` says that the model refuses signed thinking behind any changed message."""
+    """It serves one call. What it works out about the history is kept for that long."""
 
     def __init__(
-        self,
-        prompt: RequestPrompt,
-        body: bytes,
-        entries: Sequence[PricedMessage],
-        *,
-        family: str,
-        checks_prefix: bool,
+        self, prompt: RequestPrompt, body: bytes, entries: Sequence[PricedMessage], family: str
     ) -> None:
         if prompt.wire_format.editor is None:
             raise InvalidInputError("prompt.provider_request.format", "can be measured, not fitted")
-        self._prompt, self._format, self.editor = (
-            prompt,
-            prompt.wire_format,
-            prompt.wire_format.editor,
-        )
-        self._entries, self._roles = entries, [entry.role for entry in entries]
-        self._family, self._checks_prefix = family, checks_prefix
-        try:
-            self._fields = _split(body)
-        except REFUSALS:
-            self._fields = _split(repair(body))
+        self.prompt, self.editor, self.entries = prompt, prompt.wire_format.editor, entries
+        self.roles = [entry.role for entry in entries]
+        self._format, self._body, self._family = prompt.wire_format, body, family
         self._lone = not isinstance(prompt.fields.get(self._format.messages_key, []), list)
-        self.as_sent = Rendered(body, list(range(len(entries))), list(range(len(entries))), 0)
+        self._contents: dict[int, Contents] = {}
+        self._spoken: dict[int, int] | None = None
 
-    def render(self, edits: Edits, *, keep_thinking: bool = False) -> Rendered:
-        """Removing thinking can remove whole messages; `keep_thinking` keeps their indexes."""
-        if edits == Edits():
-            return self.as_sent
-        fields = Fields(self._fields)
-        if edits.output_limit:
-            self._set_output(fields, edits.output_limit)
-        if edits.provider_truncates and self.editor.truncation:
-            fields.set(*self.editor.truncation)
-        if not (edits.messages or edits.replacement or edits.strip_all_thinking):
-            return self.as_sent._replace(body=fields.body())
-        messages, rendered = self._messages(
-            lay_out(self._roles, edits.replacement), edits, keep_thinking
-        )
-        return rendered._replace(body=self._body(fields, messages))
+    def render(self, edits: Edits) -> Rendered:
+        return self.render_places(lay_out(self.roles, edits.replacement), edits)
 
-    def continuing_request(self, edits: Edits, end: int, instruction: str, output: int) -> bytes:
-        """A summary request that begins as the agent's own did, and so is mostly cached."""
-        messages, _ = self._messages(ask_after(self._roles, end, instruction), edits)
-        # The harness's marker at the end of the history moves to the end of this part of it.
-        later = b"".join(self._prompt.messages[end:])
-        if end <= len(messages) and (b'"cache_control"' in later or b'"cachePoint"' in later):
-            messages[end - 1] = last = self._decoded(encode(messages[end - 1]))
-            self.editor.mark_for_cache(last)
-        fields = self._summary_fields(output)
-        self.editor.forbid_calls(fields)
-        return self._body(fields, messages)
+    def render_places(self, places: Sequence[Place], edits: Edits) -> Rendered:
+        messages: list[object] = []
+        sources, origins, stripped = [], [], 0
+        for place in places:
+            message: Object | None = None
+            if place is Written.NOTE:
+                assert edits.replacement
+                message, place = self._note(edits.replacement, edits), -1
+            elif place is Written.BRIDGE:
+                message, place = self._bridge(), -1
+            elif place in edits.messages or self._lone:
+                edit = edits.of(place)
+                message = self._edited(place, edit)
+                if (
+                    edit.without_thinking
+                    and (bare := self.editor.strip_thinking(message)) != message
+                ):
+                    message, stripped = bare, stripped + 1
+                    if bare is None:
+                        continue
+                if not self._lone and message == self.decoded(place):
+                    message = None
+            messages.append(Raw(self.prompt.messages[place]) if message is None else message)
+            sources.append(place)
+            origins.append(place if message is None else -1)
+        return Rendered(messages, sources, origins, stripped)
 
-    def quoting_request(self, text: str, output: int) -> bytes:
-        """A summary request of one user message."""
-        fields = self._summary_fields(output)
-        fields.remove(*self.editor.only_for_the_cache)
-        return self._body(fields, [self.editor.text_message(Role.USER, text)])
+    def fields(self) -> Fields:
+        """A copy of the request's own, to change."""
+        return Fields(self._raw_fields)
 
-    def message(self, index: int, edits: Edits) -> Message:
-        return self._format.read_message(self._edited(index, edits.of(index)))
+    def body(self, messages: list[object], fields: Fields | None = None) -> bytes:
+        return (fields or self.fields()).body(**{self._format.messages_key: messages})
 
-    def own_text(self, index: int) -> str:
-        return texts.own_text(self._prompt.parse_message(index))
+    def set_output(self, fields: Fields, limit: int) -> None:
+        """In the field that the request uses. A thinking budget is kept below it."""
+        present = [path for path in self._format.max_output_paths if fields.get(path) is not None]
+        for path in present or [self.editor.output_path(fields, self._family)]:
+            fields.set(path, limit)
+        thinking = max(limit * 3 // 4, _LEAST_THINKING)
+        for path in self._format.thinking_budget_paths:
+            budget = fields.get(path)
+            if isinstance(budget, int | float) and budget > min(thinking, limit - 1):
+                if thinking < limit:
+                    fields.set(path, thinking)
+                else:
+                    fields.remove(path[:-1] if path[-1] == "budget_tokens" else path)
+
+    def after_change(self, before: Edits, edits: Edits, *, checks_prefix: bool) -> Edits:
+        """Adds to `edits` the removal of what refers to messages that are no longer as they were.
+
+        `checks_prefix` says that the model refuses signed thinking behind any changed message.
+        Answers that come later were given to the changed history, so they stay as they are.
+        """
+        changed = [index for index, edit in edits.messages.items() if edit != before.of(index)]
+        kept_from = edits.replacement.keep_from if edits.replacement else 0
+        first = min(changed, default=len(self.entries)) + 1
+        if edits.replacement != before.replacement:
+            first = kept_from
+        later = [
+            index
+            for index in range(max(first, kept_from), len(self.entries))
+            if self.roles[index] is Role.ASSISTANT
+        ]
+        strips = checks_prefix and any(self.entries[index].signed_thinking for index in later)
+        stale = {}
+        for index in later:
+            edit, cites = edits.of(index), b'"citations"' in bytes(self.prompt.messages[index])
+            if strips or cites:
+                stale[index] = replace(
+                    edit, without_thinking=edit.without_thinking or strips, without_citations=cites
+                )
+        return edits.with_messages(stale)
+
+    def message(self, index: int, edit: MessageEdit) -> Message:
+        if edit == MessageEdit():
+            return self.prompt.parse_message(index)
+        return self._format.read_message(self._edited(index, edit))
+
+    def decoded(self, index: int) -> Object:
+        message = decode(self.prompt.messages[index], 2)
+        if isinstance(message, str):
+            return self.editor.text_message(Role.USER, message)
+        return dict(message)
 
     def contents(self, index: int) -> Contents:
         def noting(lengths: list[int], text: str) -> str:
             lengths.append(len(text))
             return text
 
-        message, results, own = (
-            self._decoded(self._prompt.messages[index]),
-            list[int](),
-            list[int](),
-        )
-        self.editor.rewrite_results(message, partial(noting, results))
-        self.editor.rewrite_text(message, partial(noting, own))
-        media = _MORE_THAN_ANY - self.editor.remove_media(message, _MORE_THAN_ANY, "")
-        return Contents(results, own, media)
+        if index not in self._contents:
+            message, results, own = self.decoded(index), list[int](), list[int]()
+            self.editor.rewrite_results(message, partial(noting, results))
+            self.editor.rewrite_text(message, partial(noting, own))
+            if note := texts.read_note(self._own_text(index)):
+                own = [len(note.words)]
+            media = _MORE_THAN_ANY - self.editor.remove_media(message, _MORE_THAN_ANY, "")
+            self._contents[index] = Contents(results, own, media)
+        return self._contents[index]
 
-    def read_summary(self, response: bytes, shortest_cut_off: int) -> str:
-        """The text of a response, whole or streamed. Empty where it cannot stand for the history.
+    def spoken(self) -> Mapping[int, int]:
+        """The local tokens of the user's own words, in each message that has some."""
+        if self._spoken is None:
+            users = (
+                i for i, e in enumerate(self.entries) if e.role is Role.USER and not e.superseded
+            )
+            sizes = ((index, self._spoken_tokens(index)) for index in users)
+            self._spoken = {index: size for index, size in sizes if size is not None}
+        return self._spoken
 
-        That is a response that calls a tool, one that the provider withheld, and one that ran out
-        of room before `shortest_cut_off` characters.
-        """
-        events = _events(response)
-        replies = [self.editor.reply(event) for event in events]
-        if any(reply.calls_tool for reply in replies) or was_withheld(events):
-            return ""
-        text = "".join(reply.text for reply in replies).strip()
-        # Servers that do not parse a model's reasoning leave it in front of the answer.
-        text = text.partition("</think>")[2].strip() if text.startswith("<think>") else text
-        cut_off = read_stop(events) is not Stop.ORDINARY
-        return "" if cut_off and len(text) < shortest_cut_off else text
+    def earlier_summary(self, keep_from: int) -> str:
+        """The summary in a note that the caller has kept among its messages."""
+        typed = (i for i in range(keep_from) if self.roles[i] is Role.USER)
+        note = texts.read_note(self._own_text(index)) if (index := next(typed, -1)) >= 0 else None
+        return note.summary if note else ""
 
-    def _messages(
-        self, places: list[Place], edits: Edits, keep_thinking: bool = False
-    ) -> tuple[list[object], Rendered]:
-        messages: list[object] = []
-        sources, origins, stripped, changed = [], [], 0, False
-        keep_from = edits.replacement.keep_from if edits.replacement else 0
-        for position, place in enumerate(places):
-            message: Object | None = None
-            if isinstance(place, NewMessage):
-                message, place = self.editor.text_message(*place), -1
-            elif place < keep_from and self._entries[place].results:
-                # It is pinned for the user's words; its results go with their calls.
-                longest = edits.of(place).longest_text or _MORE_THAN_ANY
-                text = texts.head_and_tail(self.own_text(place), longest)
-                message = self.editor.text_message(Role.USER, text)
-            elif place in edits.messages or self._lone:
-                message = self._edited(place, edits.of(place))
-            changed = changed or message is not None or place != position
+    def _spoken_tokens(self, index: int) -> int | None:
+        entry = self.entries[index]
+        tokens = max(0, entry.tokens - sum(tokens for _, tokens in entry.results))
+        if not entry.results and texts.MARK.encode() not in bytes(self.prompt.messages[index]):
+            return tokens
+        text = self._own_text(index)
+        if note := texts.read_note(text):
+            return tokens * len(note.words) // len(text) if note.words else None
+        return tokens if text.strip() or not entry.results else None
 
-            strips = edits.strip_all_thinking or (changed and self._checks_prefix)
-            if strips and not keep_thinking and place >= 0 and self._roles[place] is Role.ASSISTANT:
-                before = message or self._decoded(self._prompt.messages[place])
-                if (after := self.editor.strip_thinking(before)) != before:
-                    message, stripped = after, stripped + 1
-                    if after is None:
-                        continue
-            messages.append(Raw(self._prompt.messages[place]) if message is None else message)
-            sources.append(place)
-            origins.append(place if message is None else -1)
-        return messages, Rendered(b"", sources, origins, stripped)
+    @cached_property
+    def _raw_fields(self) -> dict[str, Raw]:
+        try:
+            return _split(self._body)
+        except REFUSALS:
+            return _split(repair(self._body))
+
+    def _own_text(self, index: int) -> str:
+        return texts.own_text(self.prompt.parse_message(index))
+
+    def _note(self, replacement: Replacement, edits: Edits) -> Object:
+        words, attachments = [], []
+        for index in replacement.pinned:
+            if self.roles[index] is not Role.USER:
+                continue
+            edit = edits.of(index)
+            if note := texts.read_note(self._own_text(index)):
+                text = texts.head_and_tail(note.words, edit.longest_text or _MORE_THAN_ANY)
+            else:
+                text = texts.own_text(self.message(index, edit))
+            words.append(texts.Words(text, framed=note is not None))
+            # What stands beside tool results belongs to them, and goes with their calls.
+            if not self.entries[index].results:
+                attachments += self.editor.attachments(without_markers(self._edited(index, edit)))
+        return self.editor.user_message(texts.note_text(replacement, words), attachments)
+
+    def _bridge(self) -> Object:
+        answers = (i for i in reversed(range(len(self.roles))) if self.roles[i] is Role.ASSISTANT)
+        latest = [self.decoded(index) for index, _ in zip(answers, range(4), strict=False)]
+        return self.editor.bridge(texts.BRIDGE, latest)
 
     def _edited(self, index: int, edit: MessageEdit) -> Object:
-        message, editor = self._decoded(self._prompt.messages[index]), self.editor
+        message, editor = self.decoded(index), self.editor
         if removed := _MORE_THAN_ANY if edit.blanked else edit.media_removed:
             editor.remove_media(message, removed, texts.REMOVED_MEDIA)
         if edit.blanked:
@@ -177,46 +221,6 @@ class EditedRequest:
             )
         if edit.longest_text is not None:
             editor.rewrite_text(message, partial(texts.head_and_tail, longest=edit.longest_text))
+        if edit.without_citations:
+            editor.strip_citations(message)
         return message
-
-    def _decoded(self, raw: bytes | Raw) -> Object:
-        message = decode(raw, 2)
-        return (
-            self.editor.text_message(Role.USER, message)
-            if isinstance(message, str)
-            else dict(message)
-        )
-
-    def _body(self, fields: Fields, messages: list[object]) -> bytes:
-        return fields.body(**{self._format.messages_key: messages})
-
-    def _summary_fields(self, output: int) -> Fields:
-        fields = Fields(self._fields)
-        fields.remove(*self.editor.not_for_summaries)
-        self._set_output(fields, output, may_raise=True)
-        return fields
-
-    def _set_output(self, fields: Fields, limit: int, *, may_raise: bool = False) -> None:
-        present = [path for path in self._format.max_output_paths if fields.get(path) is not None]
-        for path in present or [self.editor.output_path(fields, self._family)]:
-            asked = fields.get(path)
-            if may_raise or not (type(asked) is int and 0 < asked <= limit):
-                fields.set(path, limit)
-        thinking = max(limit * 3 // 4, _LEAST_THINKING)
-        for path in self._format.thinking_budget_paths:
-            budget = fields.get(path)
-            if isinstance(budget, int | float) and budget > min(thinking, limit - 1):
-                if thinking < limit:
-                    fields.set(path, thinking)
-                else:
-                    fields.remove(path[:-1] if path[-1] == "budget_tokens" else path)
-
-
-def _events(response: bytes) -> list[Object]:
-    """A whole response, an array of events, server-sent events or JSON Lines."""
-    with suppress(ShapeError):
-        return objects(decode(response, 0))
-    lines = (line.removeprefix(b"data:").strip() for line in response.splitlines())
-    with suppress(ShapeError):
-        return [decode(line, 0) for line in lines if line.startswith(b"{")]
-    return []

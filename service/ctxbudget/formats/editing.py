@@ -58,6 +58,11 @@ class Fields:
         return encode(self._raw | replaced)
 
 
+def paths(keys: str, *under: str) -> tuple[Path, ...]:
+    """Of settings whose keys are given with spaces between them."""
+    return tuple((*under, key) for key in keys.split())
+
+
 class Reply(NamedTuple):
     """What one event of a response, or a whole response, adds to the model's answer."""
 
@@ -84,10 +89,14 @@ class Editor(ABC):
     """The defaults suit a format whose messages hold a `content` of typed blocks."""
 
     content_key = "content"
-    # Settings that would keep a summary from being one piece of plain text.
+    # Settings that would stop a summary, or keep it from being one piece of plain text.
     not_for_summaries: tuple[Path, ...] = ()
-    # Settings that a summary request keeps only in order to match the provider's cache.
-    only_for_the_cache: tuple[Path, ...] = ()
+    # What a request that quotes its history does without: the tools, and all that needs them.
+    tool_settings: tuple[Path, ...] = ()
+    # Settings that hold a system prompt, or other text that the model is shown.
+    system_settings: tuple[Path, ...] = ()
+    # What the plainest summary request does without. Settings for routing and privacy always stay.
+    tuning: tuple[Path, ...] = ()
     # The setting and value that make the provider drop the oldest of a history that it holds.
     truncation: tuple[Path, str] | None = None
 
@@ -96,6 +105,19 @@ class Editor(ABC):
 
     def text_block(self, text: str) -> Object:
         return {"type": "text", "text": text}
+
+    def user_message(self, text: str, attachments: list[Object]) -> Object:
+        message = self.text_message(Role.USER, text)
+        if attachments:
+            message[self.content_key] = [self.text_block(text), *attachments]
+        return message
+
+    def attachments(self, message: Object) -> list[Object]:
+        return [block for block in objects(message.get(self.content_key)) if self.is_media(block)]
+
+    def bridge(self, text: str, answers: list[Object]) -> Object:
+        """An assistant's message that the host will take, as it has taken these `answers`."""
+        return self.text_message(Role.ASSISTANT, text)
 
     @abstractmethod
     def is_media(self, block: Object) -> bool: ...
@@ -113,14 +135,33 @@ class Editor(ABC):
         """Where the output limit goes in a body that has none."""
 
     @abstractmethod
-    def forbid_calls(self, fields: Fields) -> None:
-        """Keep the model from calling a tool, as far as that leaves the provider's cache valid."""
+    def undo_forced_call(self, fields: Fields) -> None:
+        """Any other choice of tool stays: on many hosts, a change of it voids the cache."""
 
     @abstractmethod
     def reply(self, event: Object) -> Reply: ...
 
-    def mark_for_cache(self, message: Object) -> None:  # noqa: B027
-        """Have the provider look for a cached prefix that ends here, if it must be told to."""
+    def remove_system_prompt(self, fields: Fields, stand_in: str) -> None:
+        """`stand_in` is for a setting that some hosts cannot do without."""
+        fields.remove(*self.system_settings)
+
+    def ask_for_usage(self, fields: Fields) -> None:  # noqa: B027
+        """Have a stream end with its usage, if it must be told to."""
+
+    def mark_for_cache(self, message: Object, marker: Object) -> None:
+        """Put one of the harness's own markers, with its settings, at the end of this message."""
+        key = "output" if "output" in message else self.content_key
+        if isinstance(message.get(key), str) and message[key]:
+            message[key] = [self.text_block(message[key])]
+        for block in objects(message.get(key))[-1:]:
+            if "thinking" not in tag_at(block, "type"):
+                block.update(marker)
+
+    def strip_citations(self, message: Object) -> None:
+        """They name documents by their place in the request, and a wrong place is refused."""
+        for block in objects(message.get(self.content_key)):
+            if isinstance(block.get("citations"), list):
+                del block["citations"]
 
     def rewrite_results(self, message: Object, rewrite: Rewrite) -> None:
         """Each result is rewritten as one text, however many blocks it has. Its media stay."""

@@ -37,6 +37,7 @@ _EVENTS_PER_END = 4
 _MOST_EVENTS_SPLIT = 400_000
 _SSE_START = (b"data:", b"event:", b"id:", b"retry:", b"error:", b":")
 _SSE_FIELDS_WITHOUT_JSON = (b"event:", b"id:", b"retry:", b":")
+_LINE_WITH_OBJECT = re.compile(rb"(?m)^[^{\n]*\{")
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 
 _decode = msgspec.json.Decoder().decode
@@ -44,20 +45,21 @@ _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _MALFORMED = (ValueError, RecursionError, msgspec.DecodeError)
 
 
-def read_events(body: bytes) -> list[Json]:
-    """A whole JSON response is one event."""
+def read_events(body: bytes, *, every: bool = False) -> list[Json]:
+    """A whole JSON response is one event. `every` is for a reader that needs the text too."""
     if event_stream.is_event_stream(body):
-        return _from_lines(event_stream.to_json_lines(body))
+        return _from_lines(event_stream.to_json_lines(body), every)
     body = event_stream.unwrap_chunks(body.removeprefix(BOM_UTF8).lstrip())
     if body.startswith(b"{"):
         if not has_too_many_values(body) and (whole := _object(body)) is not None:
             return [whole]
         first_line = body.partition(b"\n")[0]
-        return _from_lines(body) if _object(first_line) is not None else _from_values(body)
+        one_a_line = _object(first_line) is not None
+        return _from_lines(body, every) if one_a_line else _from_values(body, every)
     if body.startswith(b"["):
-        return _from_array(body)
+        return _from_array(body, every)
     if body.startswith(_SSE_START):
-        return _from_lines(body)
+        return _from_lines(body, every)
     if body.rstrip() in (b"", b"null"):
         return []
     raise invalid("it is neither a JSON response nor an event stream")
@@ -77,20 +79,20 @@ def _object(text: bytes) -> Json | None:
     return value if type(value) is dict else None
 
 
-def _from_array(body: bytes) -> list[Json]:
+def _from_array(body: bytes, every: bool) -> list[Json]:
     _check_value_count(body)
     try:
         items = _split_array(body)
     except _MALFORMED:
-        return _from_values(body[1:])
+        return _from_values(body[1:], every)
     _check_event_count(len(items))
     lines = [bytes(item).translate(None, b"\r\n") for item in items]
     if not all(line.startswith(b"{") for line in lines):
         raise invalid("an array of events holds something other than objects")
-    return _from_lines(b"\n".join(lines))
+    return _from_lines(b"\n".join(lines), every)
 
 
-def _from_values(body: bytes) -> list[Json]:
+def _from_values(body: bytes, every: bool) -> list[Json]:
     """Objects one after another, as in an array that was cut off or a pretty-printed log."""
     _check_value_count(body)
     text, decoder = body.decode("utf-8", "replace"), json.JSONDecoder(strict=False)
@@ -108,7 +110,7 @@ def _from_values(body: bytes) -> list[Json]:
     else:
         if text[position:].strip(" \t\r\n,]") or not lines:
             raise invalid("its JSON is malformed")
-    return _from_lines("\n".join(lines).encode())
+    return _from_lines("\n".join(lines).encode(), every)
 
 
 def _check_event_count(events: int) -> None:
@@ -128,13 +130,13 @@ def _is_cut_off(error: BaseException) -> bool:
     )
 
 
-def _from_lines(body: bytes) -> list[Json]:
+def _from_lines(body: bytes, every: bool) -> list[Json]:
     """Server-sent events or JSON Lines."""
     if b"\r" in body:
         body = body.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     events = []
     read_up_to = 0
-    for position in _positions_to_read(body):
+    for position in _all_positions(body) if every else _positions_to_read(body):
         if position < read_up_to:
             continue
         start, read_up_to = _enclosing(body, position, b"\n")
@@ -152,6 +154,11 @@ def _from_lines(body: bytes) -> list[Json]:
         elif body[read_up_to:].strip():
             raise invalid("an event before the end of the stream is not a JSON object")
     return events
+
+
+def _all_positions(body: bytes) -> list[int]:
+    _check_event_count(body.count(b"\n") // 3)
+    return [line.end() - 1 for line in _LINE_WITH_OBJECT.finditer(body)]
 
 
 def _positions_to_read(body: bytes) -> list[int]:

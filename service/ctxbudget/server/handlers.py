@@ -7,7 +7,7 @@ from functools import partial
 from google.protobuf.message import Message
 
 from ctxbudget.core.errors import InvalidInputError
-from ctxbudget.engine import Engine, Query
+from ctxbudget.engine import Engine, ProviderRequest, Query
 from ctxbudget.engine.workers import Work
 from ctxbudget.server import fit_messages, requests, responses, spend_messages
 from ctxbudget.tenants import Tenant
@@ -33,22 +33,22 @@ class Handlers:
         decided = await self.engine.decide(self.tenant, await self._query(request))
         plan = decided.verdict.plan
         listed = len(plan.prunable) + len(plan.drop_media) if plan else 0
-        respond = partial(responses.decide, decided.assessment, decided.verdict)
+        respond = partial(responses.decide, decided, decided.verdict)
         return await self.engine.workers.run_if_slow(
             self.tenant.name, Work.MESSAGES, listed, respond
         )
 
     async def Fit(self, request: pb.FitRequest) -> pb.FitResponse:
-        fitted = await self.engine.fit(
-            self.tenant,
-            await self._query(request),
-            continuation=request.continuation,
-            answer=fit_messages.summary_answer(request),
-            summaries=not request.no_summaries,
+        query = await self._query(request)
+        fitted = await self.engine.fit(self.tenant, query, fit_messages.options(request))
+        assert isinstance(query.prompt, ProviderRequest)
+        has_abilities = request.HasField("abilities")
+        respond = partial(
+            fit_messages.response, fitted, query.prompt.body, has_abilities=has_abilities
         )
-        listed, run = len(fitted.estimated.priced.prompt.messages), self.engine.workers.run_if_slow
-        return await run(
-            self.tenant.name, Work.MESSAGES, listed, partial(fit_messages.response, fitted)
+        listed = fitted.estimated.priced.prompt.message_count
+        return await self.engine.workers.run_if_slow(
+            self.tenant.name, Work.MESSAGES, listed, respond
         )
 
     async def Estimate(self, request: pb.EstimateRequest) -> pb.EstimateResponse:

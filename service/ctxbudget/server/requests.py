@@ -48,6 +48,8 @@ def query(request: PricingRequest) -> Query:
         tool_reserve=request.tool_reserve_tokens if has("tool_reserve_tokens") else None,
         host=request.host,
         compact_at_tokens=request.compact_at_tokens if has("compact_at_tokens") else None,
+        will_fit=getattr(request, "will_fit", False),
+        observe=getattr(request, "observe", False),
         labels=dict(labels) if (labels := getattr(request, "labels", None)) else {},
     )
 

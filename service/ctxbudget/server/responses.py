@@ -12,7 +12,7 @@ from ctxbudget.core.stored.state import Basis, Rejection
 from ctxbudget.core.usage import MAX_TOKENS, Failure, Report
 from ctxbudget.core.verdicts.answers import Verdict
 from ctxbudget.core.verdicts.plan import Plan
-from ctxbudget.engine.results import Recorded
+from ctxbudget.engine.results import Estimated, Recorded
 from ctxbudget.engine.sessions import Inspection, ScopedLimit, Spender
 from ctxbudget.server.spend_messages import NS_PER_MS, spend
 from ctxbudget.v1 import budget_pb2 as pb
@@ -31,13 +31,16 @@ def estimate(assessment: Assessment) -> pb.EstimateResponse:
     return response
 
 
-def decide(assessment: Assessment, verdict: Verdict) -> pb.DecideResponse:
+def decide(estimated: Estimated, verdict: Verdict) -> pb.DecideResponse:
+    assessment = estimated.assessment
     response = pb.DecideResponse(
         action=_wire(verdict.action),
         cause=_wire(verdict.cause),
         plan=_plan(verdict.plan) if verdict.plan else None,
         max_output_tokens=verdict.max_output,
         explanation=verdict.explanation,
+        fit_needed=verdict.fit_needed,
+        observing=estimated.request.observing,
         streams_usage=assessment.streams_usage,
         ticket=assessment.ticket,
     )
@@ -80,6 +83,7 @@ def remedy(applied: Remedy) -> pb.Remedy:
         tokens_freed=applied.tokens_freed,
         messages=applied.messages,
         explanation=applied.explanation,
+        reused=applied.reused,
     )
 
 

@@ -2,7 +2,8 @@ import pytest
 
 from ctxbudget.core.conversation import Role
 from ctxbudget.core.priced import PricedMessage
-from ctxbudget.core.verdicts.plan import Cut, Room, choose_cut, draw_plan, find_cuts
+from ctxbudget.core.verdicts.pins import Pins
+from ctxbudget.core.verdicts.plan import Room, draw_plan, find_cuts
 from ctxbudget.core.verdicts.shrinking import level, oldest_media
 
 SYSTEM, USER, REPLY = (PricedMessage(r, 100) for r in (Role.SYSTEM, Role.USER, Role.ASSISTANT))
@@ -52,28 +53,32 @@ def test_where_a_history_may_be_cut(entries, cuts, last_resorts):
 
 
 @pytest.mark.parametrize(
-    ("retain", "needed", "keep_from"), [(300, 0, 7), (300, 850, 9), (0, 0, 9), (5_000, 250, 3)]
+    ("room", "chunk_starts"),
+    [
+        (Room(700), []),
+        (Room(400), [1, 4]),
+        (Room(300, carried_summary=100), [1, 4, 6]),
+        (Room(700, summary_images=2), [1, 6]),
+    ],
 )
-def test_a_cut_keeps_the_recent_history_unless_more_must_go(retain, needed, keep_from):
-    cuts = [Cut(index, 100 * index, 1_000 - 100 * index) for index in range(1, 10)]
-    assert choose_cut(cuts, retain, needed).keep_from == keep_from
+def test_chunks_end_at_valid_cuts(room, chunk_starts):
+    entries = [SYSTEM, USER, *[call("a"), result("a")._replace(images=1)] * 3, REPLY]
+    plan = draw_plan(entries, find_cuts(entries, unscaled)[-1], [], unscaled, room)
+    assert (list(plan.chunk_starts), plan.summary_fits) == (chunk_starts, not chunk_starts)
 
 
 @pytest.mark.parametrize(
-    ("room", "chunk_starts", "pinned"),
+    ("allowance", "pinned"),
     [
-        (Room(700), [], []),
-        (Room(400), [1, 4], []),
-        (Room(300, carried_summary=100), [1, 4, 6], []),
-        (Room(700, summary_images=2), [1, 6], []),
-        (Room(700, pinned_tokens=100), [], [1]),
+        (2_000, {0: None, 2: None, 3: None, 5: None, 7: None}),
+        (550, {0: None, 5: None, 7: None}),
+        (300, {0: 200, 7: None}),
     ],
 )
-def test_chunks_end_at_valid_cuts_and_pins_stay_within_their_room(room, chunk_starts, pinned):
-    entries = [SYSTEM, USER, *[call("a"), result("a")._replace(images=1)] * 3, REPLY]
-    plan = draw_plan(entries, find_cuts(entries, unscaled)[-1], unscaled, room)
-    assert (list(plan.chunk_starts), plan.pinned) == (chunk_starts, pinned)
-    assert plan.summary_fits == (not chunk_starts)
+def test_the_first_and_latest_messages_are_pinned_first_and_then_the_short_ones(allowance, pinned):
+    entries = [USER, REPLY, SYSTEM, USER, REPLY, USER, REPLY, USER, REPLY]
+    pins = Pins(entries, {0: 400, 3: 200, 5: 20, 7: 100}, unscaled, allowance)
+    assert pins.before(8, allowance) == pinned
 
 
 @pytest.mark.parametrize(

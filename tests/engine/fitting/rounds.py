@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from ctxbudget.core.fitting.continuation import MAX_SUMMARY_CALLS
+from ctxbudget.core.fitting.job import MAX_CALLS
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.engine.fitting.histories import MODELS, write_response
 from tests.engine.fitting.validators import validate
@@ -27,10 +27,12 @@ class Result(NamedTuple):
 
 
 def answered(format, answer):
-    """The fields for the next round. `answer` is a text, a whole response or a ProviderError."""
+    """The fields for the next round. `answer` is a summary, a whole response or a ProviderError."""
     if isinstance(answer, pb.ProviderError):
         return {"summary_error": answer}
-    body = as_bytes(write_response(format, answer) if isinstance(answer, str) else answer)
+    if isinstance(answer, str):
+        answer = write_response(format, f"<summary>{answer}</summary>")
+    body = as_bytes(answer)
     return {"summary_response": pb.ProviderResponse(format=int(format), body=body)}
 
 
@@ -41,7 +43,7 @@ def fit(agent, format, body, summarize=lambda _: SUMMARY, **fields):
         assert reply.status == pb.FIT_STATUS_SUMMARY_NEEDED
         validate(format, reply.summary_request)
         asked.append(reply.summary_request)
-        assert len(asked) <= MAX_SUMMARY_CALLS
+        assert len(asked) <= MAX_CALLS
         more = {
             "continuation": reply.continuation,
             **answered(format, summarize(reply.summary_request)),

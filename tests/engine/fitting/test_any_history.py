@@ -71,7 +71,8 @@ def test_what_fit_returns_is_valid_fits_and_needs_no_more(caller, format):
         model = "claude-opus-5-5" if format is ANTHROPIC and seed % 2 else MODELS[format]
         agent, no_summaries = caller(window, model=model), rng.random() < 0.2
 
-        result = fit(agent, format, sent, summarize, no_summaries=no_summaries)
+        options = {"no_summaries": no_summaries, "shorten_user_messages": True}
+        result = fit(agent, format, sent, summarize, **options)
         reply, case = result.reply, (seed, mood, result.kinds, result.reply.decision.explanation)
         assert reply.status == pb.FIT_STATUS_FITS, case
         validate(format, reply.body)
@@ -83,13 +84,10 @@ def test_what_fit_returns_is_valid_fits_and_needs_no_more(caller, format):
         for origin, message in zip(reply.origins, after, strict=True):
             assert origin == -1 or message == before[origin]
 
-        decided = agent.decide((format, reply.body), generation=reply.generation)
-        assert decided.action == reply.decision.action, case
-        assert decided.measurement.upper_bound <= window, case
-        assert decided.action == pb.ACTION_CONTINUE or decided.cause == pb.CAUSE_THRESHOLD_REACHED
-        again = fit(
-            agent, format, reply.body, generation=reply.generation, no_summaries=no_summaries
-        )
+        decided = agent.decide((format, reply.body), generation=reply.generation, will_fit=True)
+        assert (decided.action, decided.fit_needed) == (pb.ACTION_CONTINUE, False), case
+        assert decided.measurement.tokens + decided.max_output_tokens <= window, case
+        again = fit(agent, format, reply.body, generation=reply.generation, **options)
         assert (again.reply.body, again.kinds) == (reply.body, []), case
         assert (again.reply.generation, again.summary_requests) == (reply.generation, [])
         kinds.update(result.kinds)

@@ -31,7 +31,7 @@ def text(tokens, seed=0):
     return words(random.Random(seed), tokens)
 
 
-def long_history(steps=12, **calls):
+def long_history(steps=14, **calls):
     return [User(TASK), *(Calls([text(550, step)], **calls) for step in range(steps))]
 
 
@@ -99,8 +99,8 @@ def test_a_summary_replaces_the_old_history_and_keeps_what_the_user_said(caller,
     validate(format, result.reply.body)
     assert (result.kinds, result.reply.generation) == (["SUMMARIZED"], 4)
     said = result.reply.body.decode()
-    assert said.index(TASK) < said.index("Use Python 3.") < said.index(SUMMARY)
-    assert "An older remark." not in said
+    in_order = (TASK, "An older remark.", "Use Python 3.", SUMMARY)
+    assert sorted(in_order, key=said.index) == list(in_order)
     (summary,) = (each for each in messages_of(format, result.reply.body) if SUMMARY in str(each))
     assert summary["role"] == "user"
     assert texts.MARK in str(summary)
@@ -134,7 +134,7 @@ def test_a_second_summary_takes_in_the_first_and_keeps_the_task(caller):
     second = fit(agent, CHAT, body, lambda _: "SECOND", generation=1)
     assert b"FIRST" in second.summary_requests[0]
     said = second.reply.body.decode()
-    assert [said.count(each) for each in (TASK, "FIRST", "SECOND", texts.BRIDGE)] == [1, 0, 1, 1]
+    assert [said.count(each) for each in (TASK, "FIRST", "SECOND", texts.BRIDGE)] == [1, 0, 1, 0]
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -147,7 +147,8 @@ def test_without_summaries_results_are_blanked_before_turns_are_dropped(caller, 
     for result in (blanked, dropped):
         validate(format, result.reply.body)
         assert TASK.encode() in result.reply.body
-        assert text(550, 11).encode() in result.reply.body
+    assert text(550, 13).encode() in blanked.reply.body
+    assert text(550, 11).encode() in dropped.reply.body
 
 
 def test_dropping_turns_keeps_an_earlier_summary(caller):

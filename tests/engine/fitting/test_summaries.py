@@ -1,11 +1,12 @@
 """The summary calls: what they show the model, and what happens when they fail."""
 
 import json
+import re
 
 import pytest
 from grpc import StatusCode
 
-from ctxbudget.core.fitting import texts
+from ctxbudget.core.fitting import summary_texts
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.engine.fitting.histories import (
     ANTHROPIC,
@@ -16,6 +17,7 @@ from tests.engine.fitting.histories import (
     MODELS,
     RESPONSES,
     SYSTEM,
+    Answer,
     User,
     messages_of,
     write_body,
@@ -27,7 +29,7 @@ from tests.engine.fitting.validators import validate
 from tests.support.agent import Agent, as_prompt, codes, refusal
 from tests.support.replicas import Replica
 
-PAST_THE_LINE, PAST_THE_WINDOW = long_history(11), long_history(40)
+PAST_THE_LINE, PAST_THE_WINDOW = long_history(13), long_history(40)
 TOOL_CALL = {"choices": [{"message": {"content": "Let me look.", "tool_calls": [{"id": "1"}]}}]}
 
 
@@ -53,7 +55,7 @@ def test_where_it_fits_the_summary_request_is_the_cached_prefix_and_an_instructi
     (asked,) = fit(caller(20_000), format, body, compact_at_tokens=5_000).summary_requests
     *prefix, _, instruction = messages_of(format, asked)
     assert prefix == messages_of(format, body)[: len(prefix)]
-    assert texts.DEFAULT_INSTRUCTION in str(instruction).replace("\\'", "'")
+    assert summary_texts.DEFAULT_INSTRUCTION in str(instruction).replace("\\'", "'")
     for key in body.keys() & {"system", "instructions", "systemInstruction", "tools"}:
         assert json.loads(asked)[key] == body[key]
     assert "stream" not in json.loads(asked)
@@ -76,23 +78,22 @@ def test_a_history_of_several_windows_is_shown_whole_in_calls_that_fit(caller, f
     )
     assert 4 <= len(result.summary_requests) <= 8
     assert nothing_is_lost(result, PAST_THE_WINDOW)
-    for number, asked in enumerate([*result.summary_requests, result.reply.body]):
-        assert not number or f"PART {number - 1}.".encode() in asked
+    *parts, merging = result.summary_requests
+    assert all(f"PART {number}.".encode() in merging for number in range(len(parts)))
+    assert f"PART {len(parts)}.".encode() in result.reply.body
+    for asked in (*result.summary_requests, result.reply.body):
         decided = caller(model=MODELS[format]).decide((format, asked))
         assert decided.measurement.upper_bound <= decided.budget.hard_limit
 
 
-def test_one_message_of_several_windows_is_split_and_stays_the_question(caller):
-    question = f"BEGIN {text(20_000)} What is wrong?"
-    result = fit(caller(), CHAT, write_body(CHAT, [User(question)]))
-    quoted = (messages_of(CHAT, each)[0]["content"] for each in result.summary_requests)
-    parts = [
-        each.partition("<conversation>\n")[2].partition("</conversation>")[0] for each in quoted
-    ]
-    assert question in "".join(parts)
-    last = result.body["messages"][-1]["content"]
-    assert last.startswith("BEGIN")
-    assert last.endswith("What is wrong?")
+def test_one_old_message_of_several_windows_is_read_in_parts(caller):
+    document = f"BEGIN {text(20_000)} END"
+    turns = [User(document), Answer("Read."), User("What is wrong?")]
+    result = fit(caller(), CHAT, write_body(CHAT, turns))
+    asked = (messages_of(CHAT, each)[-1]["content"] for each in reversed(result.summary_requests))
+    parts = [part for each in asked for part in re.findall(r"## user\n\| (.*)", each)]
+    assert "".join(parts) == document
+    assert result.body["messages"][-1]["content"] == "What is wrong?"
     validate(CHAT, result.reply.body)
 
 
@@ -125,7 +126,6 @@ def test_a_failed_summary_is_asked_for_again_and_loses_nothing(caller, failure):
     assert nothing_is_lost(
         result._replace(summary_requests=result.summary_requests[1:]), PAST_THE_LINE
     )
-    assert b'"tools"' not in result.summary_requests[1]
 
 
 def test_summaries_that_keep_failing_give_way_to_blanking(caller):
@@ -181,7 +181,7 @@ def test_a_summary_call_that_is_too_large_is_split(caller):
 )
 def test_a_failure_that_may_pass_costs_no_history(caller, failure, past_the_window):
     body = write_body(CHAT, PAST_THE_LINE)
-    result = fit(caller(9_000), CHAT, body, lambda _: failure, compact_at_tokens=5_000)
+    result = fit(caller(10_000), CHAT, body, lambda _: failure, compact_at_tokens=5_000)
     assert (result.reply.status, result.body) == (pb.FIT_STATUS_FITS, body)
     assert "SUMMARY_FAILED" in codes(result.reply.decision)
     result = fit(caller(), CHAT, write_body(CHAT, PAST_THE_WINDOW), lambda _: failure)
@@ -197,25 +197,27 @@ def test_a_summariser_that_is_down_alone_does_not_stop_the_agent(caller):
     assert (result.reply.status, result.kinds[0]) == (pb.FIT_STATUS_FITS, "RESULTS_BLANKED")
 
 
+OPENING, END = "<summary>ALL ", "DONE</summary>"
 STREAMS = {
     CHAT: [
-        {"choices": [{"delta": {"content": each}}]} for each in ("<think>Hm.</think>ALL ", "DONE")
+        {"choices": [{"delta": {"content": each}}]}
+        for each in ("<think>Hm.</think>" + OPENING, END)
     ],
     RESPONSES: [
-        {"type": "response.output_text.delta", "delta": "ALL DONE"},
+        {"type": "response.output_text.delta", "delta": OPENING + END},
         {
             "type": "response.output_item.done",
-            "item": {"type": "message", "content": [{"text": "ALL DONE"}]},
+            "item": {"type": "message", "content": [{"text": OPENING + END}]},
         },
     ],
     ANTHROPIC: [
-        {"type": "content_block_delta", "delta": {"text": each}} for each in ("ALL ", "DONE")
+        {"type": "content_block_delta", "delta": {"text": each}} for each in (OPENING, END)
     ],
     GEMINI: [
         {"candidates": [{"content": {"parts": [part]}}]}
-        for part in ({"text": "Hm.", "thought": True}, {"text": "ALL "}, {"text": "DONE"})
+        for part in ({"text": "Hm.", "thought": True}, {"text": OPENING}, {"text": END})
     ],
-    BEDROCK: [{"contentBlockDelta": {"delta": {"text": each}}} for each in ("ALL ", "DONE")],
+    BEDROCK: [{"contentBlockDelta": {"delta": {"text": each}}} for each in (OPENING, END)],
 }
 
 

@@ -86,6 +86,10 @@ class Measurement(Struct, frozen=True, array_like=True):
         """A part of the prompt, in the provider's tokens."""
         return min(local, self.local) * (self.tokens - self.hidden) // (self.local or 1)
 
+    def at_rate(self, local: int) -> int:
+        """Other content, which may be larger than the prompt, at the prompt's rate."""
+        return local * (self.tokens - self.hidden) // (self.local or 1)
+
     def breakdown(self, local: Breakdown) -> Breakdown:
         if self.tokens == sum(local):
             return local

@@ -1,69 +1,85 @@
 """Which remedy comes next, and how far it goes.
 
-Every edit of the history breaks the provider's prompt cache, so one that is made goes far enough
-for many steps to follow it. Three sizes of the prompt decide how far:
-
-| Size | Meaning |
-|---|---|
-| ceiling | the most that can be sent, with room for the response and for our own error |
-| line | where the verdict turns to COMPACT |
-| target | what a cut aims to leave: 60% of the way from the fixed part to the line |
-
 `next_step` tries the remedies in order, mildest first. Each makes the prompt smaller or is not
-offered, which is why a fitting ends.
+offered, which is why a fitting ends. None of them touches what the user has just sent.
+
+The *ceiling* is the most that can be sent with room for the response and for our own error. A
+request that the provider would take is left alone even above it, but a remedy aims below it.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxbudget.core.conversation import Role
-from ctxbudget.core.fitting.edits import Edits, MessageEdit, RemedyKind, Replacement, Step
-from ctxbudget.core.fitting.pins import Pins
+from ctxbudget.core.fitting.edits import (
+    Edits,
+    MessageEdit,
+    RemedyKind,
+    Replacement,
+    Step,
+    joined,
+)
 from ctxbudget.core.fitting.sizing import Contents, shorten
+from ctxbudget.core.fitting.summary_texts import LONGEST_SUMMARY
 from ctxbudget.core.priced import PricedMessage
 from ctxbudget.core.verdicts.answers import Action, Cause, Verdict, VerdictInput
+from ctxbudget.core.verdicts.output import trusted_tokens
 from ctxbudget.core.verdicts.plan import find_cuts, history_start
+from ctxbudget.core.verdicts.planner import Planner
 
-TARGET_SHARE = 0.6
-# Of the room between the fixed part and the line, what the pinned messages may take together.
-PINNED_SHARE = 0.4
 # What an oversized tool result keeps, of the ceiling.
 OVERSIZED_SHARE = 1 / 3
 # Where a refusal is not explained by any limit that we know, the prompt shrinks to this share.
 UNEXPLAINED_SHARE = 0.7
-# A compaction that is not forced must free this much of the line.
-WORTHWHILE_SHARE = 0.05
-# The words around a summary, and the short messages that keep the roles alternating.
-FRAME_TOKENS = 110
+# A summary is prepared only where it will free this share of the prompt.
+PREPARED_GAIN = 0.25
+# The note's own words: those around its sections, and those around each of the user's messages.
+FRAME_TOKENS, REQUEST_FRAME_TOKENS = 130, 10
 SMALLEST_BLANKED = 64
+SHORTEST_SUMMARY = 32
 # Lowering the output below this would end the agent's answer before it says anything.
 USEFUL_OUTPUT = 1024
+_BULK = (Cause.BODY_TOO_LARGE, Cause.TOO_MANY_IMAGES, Cause.PART_TOO_LARGE)
 
 
 class Measured(Struct, frozen=True, kw_only=True):
     """The request with some edits made, as Decide sees it."""
 
+    edits: Edits
     facts: VerdictInput
     verdict: Verdict
-    entries: Sequence[PricedMessage]
-    sources: Sequence[int]  # for each entry, its index in the request as it was sent, or -1
-    body_bytes: int
+    sources: Sequence[int]  # for each of its messages, the index in the whole history, or -1
+    entries: Callable[[], Sequence[PricedMessage]]
 
 
-class FitInput(Struct, frozen=True, kw_only=True):
-    edits: Edits
-    now: Measured
-    # The same without the replacement, so that its entries have the indexes that edits use.
-    uncut: Measured
-    contents: Callable[[int], Contents]
-    own_text: Callable[[int], str]
-    summary_tokens: int
+class Messages(Protocol):
+    """The whole history, as far as choosing a remedy must look into it."""
+
+    @property
+    def entries(self) -> Sequence[PricedMessage]: ...
+
+    def contents(self, index: int) -> Contents: ...
+
+    def spoken(self) -> Mapping[int, int]:
+        """The local tokens of the user's own words, in each message that has some."""
+
+    def earlier_summary(self, keep_from: int) -> str:
+        """The summary in a note that the caller has kept among its messages."""
+
+
+class Terms(Struct, frozen=True, kw_only=True):
+    """What a fitting may do."""
+
+    summary_tokens: int  # the policy's
     may_summarize: bool
+    shortens_user_messages: bool
     chained: bool  # the history lives at the provider
-    provider_can_truncate: bool
+    # Messages that change at every step. A summary leaves them out, so they are kept as they are.
+    volatile: Sequence[int] = ()
 
 
 def may_be_sent(verdict: Verdict) -> bool:
@@ -71,222 +87,326 @@ def may_be_sent(verdict: Verdict) -> bool:
 
 
 def worth_sending(measured: Measured) -> bool:
-    """Once no remedy is left: only our allowance for error is over a limit, and not the count."""
+    """Once no remedy is left: it passes only a limit that is too doubtful to stop an agent."""
     facts, verdict = measured.facts, measured.verdict
-    only_doubt = verdict.cause is Cause.HARD_LIMIT_EXCEEDED
-    return may_be_sent(verdict) or (
-        only_doubt and facts.measurement.tokens < facts.budget.hard_limit
-    )
+    if verdict.cause is not Cause.HARD_LIMIT_EXCEEDED:
+        return may_be_sent(verdict)
+    return trusted_tokens(facts, facts.measurement.tokens) < facts.firm_hard_limit
 
 
-def summary_size(policy_tokens: int, facts: VerdictInput) -> int:
-    """How long a summary is asked to be."""
-    return max(32, min(policy_tokens, facts.budget.compact_at // 10))
+def needs_room(measured: Measured) -> bool:
+    """Whether a lower output limit is not cure enough."""
+    verdict = measured.verdict
+    if verdict.cause is Cause.OUTPUT_EXCEEDS_ROOM and not measured.facts.cautious_output:
+        return verdict.max_output < measured.facts.budget.response_reserve
+    return verdict.action > Action.REDUCE_OUTPUT
 
 
-def next_step(given: FitInput) -> Step | None:
-    """None where the request is ready, or where no remedy is left."""
-    verdict, edits = given.now.verdict, given.edits
-    if verdict.cause is Cause.THINKING_REFUSED and not edits.strip_all_thinking:
-        return Step(RemedyKind.THINKING_STRIPPED, replace(edits, strip_all_thinking=True), 0)
-    if verdict.cause is Cause.SYSTEM_AND_TOOLS_TOO_LARGE:
-        return None
-    if verdict.action is Action.CONTINUE and not _blanked_only(edits):
-        return None
-    chooser = _Chooser(given)
-    if verdict.action <= Action.REDUCE_OUTPUT:
-        useful = min(USEFUL_OUTPUT, given.now.facts.budget.response_reserve)
-        if verdict.cause is Cause.OUTPUT_EXCEEDS_ROOM and verdict.max_output < useful:
-            return chooser.shorten_results()
-        return chooser.cut() if _blanked_only(edits) and chooser.tokens > chooser.target else None
-    return (
-        chooser.remove_media()
-        or chooser.shorten_named_part()
-        or chooser.shorten_results()
-        or chooser.blank_results()
-        or chooser.cut()
-        or (None if may_be_sent(verdict) else chooser.cut_everything())
-    )
+def just_sent(entries: Sequence[PricedMessage]) -> list[int]:
+    """The user's messages that the model has yet to answer."""
+    found = []
+    for index in reversed(range(len(entries))):
+        entry = entries[index]
+        begins_the_answer = index == len(entries) - 1 and not entry.calls
+        if entry.role is Role.ASSISTANT and not begins_the_answer:
+            break
+        if entry.role is Role.USER and not entry.results:
+            found.append(index)
+    return found[::-1]
 
 
-def _blanked_only(edits: Edits) -> bool:
-    return not edits.replacement and any(each.blanked for each in edits.messages.values())
+class Chooser:
+    def __init__(self, now: Measured, messages: Messages, terms: Terms) -> None:
+        self._now, self._messages, self._terms = now, messages, terms
+        self._edits, self._verdict, facts = now.edits, now.verdict, now.facts
+        self._tokens, self._scaled = facts.measurement.tokens, facts.measurement.at_rate
+        self._entries = self._entries_as_edited()
+        self._start = history_start(self._entries)
+        earlier = now.edits.replacement
+        self._kept_from = earlier.keep_from if earlier else self._start
+        self._just_sent = just_sent(self._entries)
+        self._protected = set() if terms.shortens_user_messages else set(self._just_sent)
 
-
-class _Chooser:
-    def __init__(self, given: FitInput) -> None:
-        self.given, self.edits, self.entries = given, given.edits, given.uncut.entries
-        facts, uncut = given.now.facts, given.uncut.facts.measurement
-        self.tokens, self.uncut_tokens, self.scaled = (
-            facts.measurement.tokens,
-            uncut.tokens,
-            uncut.scaled,
+        self._ceiling = self._find_ceiling()
+        self._summary = max(
+            SHORTEST_SUMMARY, min(terms.summary_tokens, facts.budget.compact_at // 10)
         )
-        self.fixed = uncut.hidden + uncut.scaled(facts.totals.fixed)
-        self.ceiling = self._ceiling()
-        self.line = min(facts.budget.compact_at, self.ceiling)
-        self.room = max(0, self.line - self.fixed)
-        self.target = self.fixed + int(self.room * TARGET_SHARE)
-        self.summary = given.summary_tokens if given.may_summarize else 0
-
-        self.start = history_start(self.entries)
-        self.kept_from = self.edits.replacement.keep_from if self.edits.replacement else self.start
-        self.sums = [0, *accumulate(entry.tokens for entry in self.entries)]
-        cuts = [] if given.chained else find_cuts(self.entries, self.scaled)
-        self.cuts = [cut.keep_from for cut in cuts if cut.keep_from > self.kept_from]
-        allowance = int(self.room * PINNED_SHARE)
-        self.pins = Pins(
-            self.entries, own_text=given.own_text, scaled=self.scaled, allowance=allowance
+        stand_in = self._summary if terms.may_summarize or now.edits.holds_text else 0
+        spoken = messages.spoken()
+        self._planner = Planner(
+            facts,
+            self._entries,
+            spoken={i: self._scaled(size) + REQUEST_FRAME_TOKENS for i, size in spoken.items()},
+            stand_in=stand_in + FRAME_TOKENS,
+            line=min(facts.budget.compact_at, self._ceiling),
         )
 
-    def _ceiling(self) -> int:
-        now = self.given.now
-        budget, measurement = now.facts.budget, now.facts.measurement
-        most = min(budget.hard_limit, budget.total_limit - budget.response_reserve)
+    def hopeless(self) -> Verdict | None:
+        """The verdict where what no remedy may touch is too large by itself."""
+        facts, fixed = self._now.facts, self._planner.fixed
+        limit = facts.firm_hard_limit
+        sent = self._scaled(sum(self._entries[index].tokens for index in self._protected))
+        if may_be_sent(self._verdict) or trusted_tokens(facts, fixed + sent) < limit:
+            return None
+        cause = Cause.SYSTEM_AND_TOOLS_TOO_LARGE
+        why = f"The system prompt and tools alone take {fixed:,} tokens"
+        if trusted_tokens(facts, fixed) < limit:
+            cause = Cause.TAIL_TOO_LARGE
+            why = (
+                f"What the user has just sent is never cut. It takes {sent:,} tokens, beside "
+                f"{fixed:,} of system prompt and tools"
+            )
+        why += f", and the hard limit is {limit:,}."
+        return Verdict(action=Action.CANNOT_FIT, cause=cause, explanation=why, max_output=0)
+
+    def next_step(self) -> Step | None:
+        """For a request that `needs_room`. None where no remedy is left."""
+        verdict = self._verdict
+        if verdict.cause is Cause.THINKING_REFUSED:
+            return self._strip_thinking()
+        if may_be_sent(verdict):
+            useful = min(USEFUL_OUTPUT, self._now.facts.budget.response_reserve)
+            no_answer = verdict.cause is Cause.OUTPUT_EXCEEDS_ROOM and verdict.max_output < useful
+            shortened = self._shorten_latest() if no_answer else None
+            return shortened or self._blank_results() or self._cut(self._planner.worthwhile)
+        return (
+            self._remove_media()
+            or self._shorten_named_part()
+            or self._shorten_oversized()
+            or self._shorten_latest()
+            or self._blank_results()
+            or self._cut(least_gain=1)
+            or self._last_resort()
+        )
+
+    def after_blanking(self) -> Step | None:
+        """Blanking has broken the cache already, so turns go too if it missed the target."""
+        return self._cut(least_gain=1) if self._tokens > self._planner.target else None
+
+    def cut_to_prepare(self, growth_left: int) -> int | None:
+        """Where to cut once the prompt has grown by this much. None if that is not worth a call."""
+        if not self._cuts:
+            return None
+        retain = max(0, self._now.facts.budget.retain_tokens - growth_left)
+        keep_from = self._planner.choose(self._cuts, retain)
+        gain = self._tokens - self._planner.left_by(keep_from)
+        return keep_from if gain >= self._tokens * PREPARED_GAIN else None
+
+    def summary_tokens(self, keep_from: int) -> int:
+        """How long a summary may be. Even an overlong one must fit beside the latest message."""
+        facts = self._now.facts
+        spare = facts.firm_hard_limit - self._planner.left_by(keep_from) + self._summary
+        return max(SHORTEST_SUMMARY, min(self._summary, int(spare / LONGEST_SUMMARY)))
+
+    def replacing(
+        self,
+        keep_from: int,
+        summary: str,
+        gaps: Sequence[tuple[int, int]],
+        *,
+        squeezed: bool = False,
+    ) -> Edits:
+        """The edits with a note in place of the history before `keep_from`."""
+        pinned = self._planner.pinned(keep_from, 0 if squeezed else self._ceiling)
+        for index in self._terms.volatile:
+            entry = self._entries[index]
+            if index < keep_from and entry.role in (Role.USER, Role.SYSTEM) and not entry.results:
+                pinned.setdefault(index, None)
+        spoken = self._messages.spoken()
+        latest = max(spoken, default=keep_from)
+        # Words that stand beside the last tool results have just been sent too.
+        is_new = latest == len(self._entries) - 1 and not self._terms.shortens_user_messages
+        if is_new and latest in pinned:
+            pinned[latest] = None
+
+        messages = {i: edit for i, edit in self._edits.messages.items() if i >= keep_from}
+        for index, size in pinned.items():
+            # A message that an earlier cut had shortened gets its full share again.
+            edits = Edits({index: MessageEdit(media_removed=self._edits.of(index).media_removed)})
+            if size is not None:
+                contents = {index: self._messages.contents(index)}
+                tokens = self._scaled(spoken[index])
+                edits = edits.with_messages(
+                    shorten(edits, contents, tokens=tokens, allowance=size, own_text=True)
+                )
+            if edits.of(index) != MessageEdit():
+                messages[index] = edits.of(index)
+        replacement = Replacement(
+            keep_from, tuple(sorted(pinned)), summary, joined(gaps), holds_latest=latest in pinned
+        )
+        return Edits(messages, replacement)
+
+    def _entries_as_edited(self) -> Sequence[PricedMessage]:
+        """The whole history's entries, each at the size that it has now."""
+        whole = self._messages.entries
+        if not self._edits.messages:
+            return whole
+        entries = list(whole)
+        for source, entry in zip(self._now.sources, self._now.entries(), strict=True):
+            if source in self._edits.messages:
+                entries[source] = entry._replace(tied_ahead=whole[source].tied_ahead)
+        return entries
+
+    def _find_ceiling(self) -> int:
+        facts, verdict = self._now.facts, self._verdict
+        budget, bound = facts.budget, facts.measurement.upper_bound
+        assert facts.sending is not None
+        most = min(facts.sending.hard_limit, facts.sending.total_limit - budget.response_reserve)
         # No edit removes the allowance for what a body does not show, so it may take only half.
-        unseen = min(now.facts.totals.unseen, measurement.upper_bound - self.tokens)
-        ceiling = (
-            max(most - unseen, most // 2) * self.tokens // max(1, measurement.upper_bound - unseen)
-        )
-        if now.verdict.cause is Cause.BODY_TOO_LARGE and budget.max_body_bytes:
-            share = min(1.0, budget.max_body_bytes / now.body_bytes) * UNEXPLAINED_SHARE
-            return min(ceiling, int(self.tokens * share))
-        if (
-            self.tokens <= ceiling
-            and now.verdict.action > Action.REDUCE_OUTPUT
-            and not may_be_sent(now.verdict)
-        ):
-            return int(self.tokens * UNEXPLAINED_SHARE)
+        unseen = min(facts.totals.unseen, bound - self._tokens)
+        ceiling = max(most - unseen, most // 2) * self._tokens // max(1, bound - unseen)
+        if verdict.cause is Cause.BODY_TOO_LARGE and budget.max_body_bytes:
+            share = min(1.0, budget.max_body_bytes / facts.totals.body_bytes) * UNEXPLAINED_SHARE
+            return min(ceiling, int(self._tokens * share))
+        if self._tokens <= ceiling and not may_be_sent(verdict):
+            return int(self._tokens * UNEXPLAINED_SHARE)
         return ceiling
 
-    def remove_media(self) -> Step | None:
-        now, edits = self.given.now, self.edits
-        if now.verdict.cause not in (
-            Cause.BODY_TOO_LARGE,
-            Cause.TOO_MANY_IMAGES,
-            Cause.PART_TOO_LARGE,
-        ):
-            return None
-        changed = {}
-        for drop in now.verdict.plan.drop_media if now.verdict.plan else ():
-            if (index := now.sources[drop.message_index]) >= 0:
-                edit, most = edits.of(index), self.given.contents(index).media
-                if (removed := min(edit.media_removed + drop.media, most)) > edit.media_removed:
-                    changed[index] = replace(edit, media_removed=removed)
+    @cached_property
+    def _cuts(self) -> list[int]:
+        """Where the history may be cut next, shallowest first."""
+        if self._terms.chained:
+            return []
+        deepest = min(self._just_sent, default=len(self._entries))
+        cuts = [cut.keep_from for cut in find_cuts(self._entries, self._scaled)]
+        cuts = [cut for cut in cuts if self._kept_from < cut <= deepest]
+        # An answer can follow our note as it is. A user's message needs a made-up one before it.
+        answers = [cut for cut in cuts[:-1] if self._entries[cut].role is Role.ASSISTANT]
+        return [*answers, *cuts[-1:]]
+
+    def _strip_thinking(self) -> Step | None:
+        changed = {
+            index: replace(self._edits.of(index), without_thinking=True)
+            for index in range(self._kept_from, len(self._entries))
+            if self._entries[index].role is Role.ASSISTANT
+            and not self._edits.of(index).without_thinking
+        }
+        return self._step(changed, RemedyKind.THINKING_STRIPPED)
+
+    def _remove_media(self) -> Step | None:
+        plan = self._verdict.plan
+        changed: dict[int, MessageEdit] = {}
+        for drop in plan.drop_media if plan and self._verdict.cause in _BULK else ():
+            index = self._now.sources[drop.message_index]
+            # The media in our note are those of the pinned messages.
+            holders = [index] if index >= 0 else self._pinned_now()
+            left = drop.media
+            for holder in holders:
+                edit, most = self._edits.of(holder), self._messages.contents(holder).media
+                removed = min(left, most - edit.media_removed)
+                if removed > 0 and holder not in self._protected:
+                    changed[holder] = replace(edit, media_removed=edit.media_removed + removed)
+                    left -= removed
         return self._step(changed)
 
-    def shorten_named_part(self) -> Step | None:
+    def _pinned_now(self) -> Sequence[int]:
+        return self._edits.replacement.pinned if self._edits.replacement else ()
+
+    def _shorten_named_part(self) -> Step | None:
         """The provider has called one message too large."""
-        now = self.given.now
-        for part in now.verdict.shrink if now.verdict.cause is Cause.PART_TOO_LARGE else ():
-            if (index := now.sources[part.message_index]) >= 0:
-                own_text = not self.entries[index].results
+        for part in self._verdict.shrink if self._verdict.cause is Cause.PART_TOO_LARGE else ():
+            index = self._now.sources[part.message_index]
+            if index >= 0 and index not in self._protected:
+                own_text = not self._entries[index].results
                 return self._step(self._shorten([index], part.tokens, part.target_tokens, own_text))
         return None
 
-    def shorten_results(self) -> Step | None:
-        """Results that could not be sent even if all else were summarised."""
-        tail_from = self.cuts[-1] if self.cuts else self.kept_from
-        sizes = {
-            index: self.scaled(sum(tokens for _, tokens in self.entries[index].results))
-            for index in range(self.kept_from, len(self.entries))
-        }
-        allowance = int(self.ceiling * OVERSIZED_SHARE)
-        for index in range(self.kept_from, tail_from):
-            if sizes[index] > self.ceiling and (
-                step := self._step(self._shorten([index], sizes[index], allowance))
-            ):
-                return step
-        latest = [index for index, size in sizes.items() if size and index >= tail_from]
-        tokens = sum(sizes[index] for index in latest)
-        least = min(self.tokens, self._left_by(tail_from)) if self.cuts else self.tokens
-        if least <= self.ceiling:
-            return None
-        allowance = min(allowance, int((self.ceiling - (least - tokens)) * 0.8))
-        return self._step(self._shorten(latest, tokens, allowance)) if allowance > 0 else None
+    def _shorten_oversized(self) -> Step | None:
+        """Older results, each of which is larger than all that can be sent."""
+        allowance, changed = int(self._ceiling * OVERSIZED_SHARE), {}
+        for index in range(self._kept_from, self._tail_from()):
+            if (size := self._result_tokens(index)) > self._ceiling:
+                changed |= self._shorten([index], size, allowance)
+        return self._step(changed)
 
-    def blank_results(self) -> Step | None:
-        if self.given.may_summarize or not self.cuts:
+    def _shorten_latest(self) -> Step | None:
+        """The latest results, where they could not be sent even if all else were summarised."""
+        tail = range(self._tail_from(), len(self._entries))
+        least = self._tokens
+        if self._cuts:
+            least = min(least, self._planner.left_by(tail.start))
+        if least <= self._ceiling:
             return None
+        results = {index: size for index in tail if (size := self._result_tokens(index))}
+        typed = {
+            index: self._scaled(self._entries[index].tokens)
+            for index in self._just_sent
+            if index not in self._protected
+        }
+        own_text = sum(typed.values()) > sum(results.values())
+        sizes = typed if own_text else results
+        tokens = sum(sizes.values())
+        beside = self._ceiling - (least - tokens)
+        allowance = min(int(self._ceiling * OVERSIZED_SHARE), int(beside * 0.8))
+        if allowance <= 0:
+            return None
+        return self._step(self._shorten(list(sizes), tokens, allowance, own_text))
+
+    def _tail_from(self) -> int:
+        return self._cuts[-1] if self._cuts else self._kept_from
+
+    def _result_tokens(self, index: int) -> int:
+        return self._scaled(sum(tokens for _, tokens in self._entries[index].results))
+
+    def _blank_results(self) -> Step | None:
+        if self._terms.may_summarize or not self._cuts:
+            return None
+        retain = self._now.facts.budget.retain_tokens
         changed = {
-            index: replace(self.edits.of(index), blanked=True)
-            for index in range(self.kept_from, self._retaining()[0])
-            if not self.edits.of(index).blanked
-            and any(tokens >= SMALLEST_BLANKED for _, tokens in self.entries[index].results)
+            index: replace(self._edits.of(index), blanked=True)
+            for index in range(self._kept_from, self._planner.retaining(self._cuts, retain)[0])
+            if not self._edits.of(index).blanked
+            and any(tokens >= SMALLEST_BLANKED for _, tokens in self._entries[index].results)
         }
         return self._step(changed, RemedyKind.RESULTS_BLANKED)
 
-    def cut(self) -> Step | None:
+    def _cut(self, least_gain: int) -> Step | None:
         """A summary covers all but the retained history. Dropping takes no more than it must."""
-        if not self.cuts:
+        if not self._cuts:
             return None
-        cuts = self._retaining() if self.given.may_summarize else self.cuts
-        return self._replace(
-            next((cut for cut in cuts if self._left_by(cut) <= self.target), cuts[-1])
-        )
+        retain = self._now.facts.budget.retain_tokens if self._terms.may_summarize else 2**62
+        keep_from = self._planner.choose(self._cuts, retain)
+        # The pins and the summary can give way, so a cut that must be made is judged without them.
+        left = self._planner.left_by(keep_from)
+        if not may_be_sent(self._verdict) and not worth_sending(self._now):
+            left = self._planner.fixed + self._planner.kept(keep_from) + FRAME_TOKENS
+        return self._replace(keep_from) if self._tokens - left >= least_gain else None
 
-    def cut_everything(self) -> Step | None:
-        """The last resort, for latest messages that are too large and cannot be shortened."""
-        if self.given.chained:
-            if self.edits.provider_truncates or not self.given.provider_can_truncate:
-                return None
-            return Step(RemedyKind.TURNS_DROPPED, replace(self.edits, provider_truncates=True), 0)
-        end = len(self.entries)
-        if self.kept_from >= end:
-            return self._step(self._shorten_pinned(end, self.pins.allowance // 2))
+    def _last_resort(self) -> Step | None:
+        """For latest calls that are too large and cannot be shortened, or for too many pins."""
+        end, earlier = len(self._entries), self._edits.replacement
         # A request that ends in the assistant's own words, or in its calls, must keep that end.
-        return None if self.entries[-1].role is Role.ASSISTANT else self._replace(end)
-
-    def _retaining(self) -> list[int]:
-        """The deepest cut that keeps the policy's recent history, and those deeper still."""
-        retain, total = self.given.now.facts.budget.retain_tokens, self.sums[-1]
-        keeping = sum(self.scaled(total - self.sums[cut]) >= retain for cut in self.cuts)
-        return self.cuts[max(0, keeping - 1) :]
-
-    def _left_by(self, keep_from: int) -> int:
-        """The most that the prompt will take after this cut."""
-        freed = self.scaled(self.sums[keep_from] - self.sums[self.start])
-        pinned = self.pins.tokens_before(keep_from)
-        return self.uncut_tokens - freed + pinned + self.summary + FRAME_TOKENS
-
-    def _replace(self, keep_from: int) -> Step | None:
-        forced = not may_be_sent(self.given.now.verdict) or _blanked_only(self.edits)
-        if self.tokens - self._left_by(keep_from) <= (
-            0 if forced else self.line * WORTHWHILE_SHARE
-        ):
+        ends_in_results = end > 0 and self._entries[-1].role is not Role.ASSISTANT
+        whole = not (self._terms.chained or self._just_sent)
+        if whole and ends_in_results and self._kept_from < end:
+            return self._replace(end)
+        if earlier is None:
             return None
-        earlier = self.edits.replacement
-        summarize = self.given.may_summarize
-        # A summariser reads an earlier fitting's summary as part of the history.
-        carried = "" if summarize else self.pins.earlier_summary(keep_from)
-        summary = earlier.summary if earlier else carried
-        replacement = Replacement(
-            keep_from=keep_from,
-            pinned=self.pins.before(keep_from),
-            summary=summary,
-            dropped=not summarize or bool(earlier and earlier.dropped),
+        edits = self.replacing(earlier.keep_from, earlier.summary, earlier.gaps, squeezed=True)
+        return (
+            None if edits == self._edits else Step(RemedyKind.SHORTENED, edits, len(earlier.pinned))
         )
-        edits = self.edits.with_messages(self._shorten_pinned(keep_from, self.pins.allowance))
-        kind = RemedyKind.SUMMARIZED if summarize else RemedyKind.TURNS_DROPPED
-        return Step(kind, replace(edits, replacement=replacement), keep_from - self.start)
 
-    def _shorten_pinned(self, keep_from: int, allowance: int) -> dict[int, MessageEdit]:
-        changed: dict[int, MessageEdit] = {}
-        for index, tokens, cap in self.pins.sizes(keep_from, allowance):
-            changed |= self._shorten([index], tokens, cap, own_text=True)
-        return changed
+    def _replace(self, keep_from: int) -> Step:
+        earlier, count = self._edits.replacement, keep_from - self._start
+        if self._terms.may_summarize:
+            return Step(RemedyKind.SUMMARIZED, self.replacing(keep_from, "", ()), count)
+        summary = earlier.summary if earlier else self._messages.earlier_summary(keep_from)
+        gaps = (*(earlier.gaps if earlier else ()), (self._kept_from, keep_from))
+        edits = self.replacing(keep_from, summary, gaps)
+        return Step(RemedyKind.TURNS_DROPPED, edits, keep_from - self._kept_from)
 
     def _shorten(
         self, indexes: Sequence[int], tokens: int, allowance: int, own_text: bool = False
     ) -> dict[int, MessageEdit]:
-        contents = {index: self.given.contents(index) for index in indexes}
-        return shorten(self.edits, contents, tokens=tokens, allowance=allowance, own_text=own_text)
+        contents = {index: self._messages.contents(index) for index in indexes}
+        return shorten(self._edits, contents, tokens=tokens, allowance=allowance, own_text=own_text)
 
     def _step(self, changed: dict[int, MessageEdit], kind: RemedyKind | None = None) -> Step | None:
         if not changed:
             return None
         media = any(
-            edit.media_removed > self.edits.of(i).media_removed for i, edit in changed.items()
+            edit.media_removed > self._edits.of(i).media_removed for i, edit in changed.items()
         )
         kind = kind or (RemedyKind.MEDIA_REMOVED if media else RemedyKind.SHORTENED)
-        return Step(kind, self.edits.with_messages(changed), len(changed))
+        return Step(kind, self._edits.with_messages(changed), len(changed))

@@ -4,7 +4,7 @@ It comes back untrusted. The checksum catches damage, not forgery: a forged tick
 its own tenant, who could as well report false usage. Fields follow the rule in `state`.
 """
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 from msgspec import Meta
@@ -19,6 +19,17 @@ MAX_TICKET_BYTES = 4096
 Stamp = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Label = Annotated[str, Meta(max_length=64)]
 Name = Annotated[str, Meta(max_length=512)]
+
+
+class Outlook(Record, frozen=True):
+    """What Fit leaves for the appended Decides that follow, which say when it is needed again."""
+
+    STEPS_KEPT: ClassVar[int] = 5
+
+    steps: Annotated[tuple[Count, ...], Meta(max_length=5)] = ()  # the local tokens that each added
+    prepares: bool = False  # the caller would run a summary in the background, and has none
+    quiet_messages: Count = 0  # for so many more, only a request that cannot be sent needs Fit
+    is_cut: bool = False  # the body is not the whole history
 
 
 class Ticket(Record, frozen=True):
@@ -60,6 +71,7 @@ class Ticket(Record, frozen=True):
     # Those that the ledger keeps.
     labels: Annotated[dict[Label, Label], Meta(max_length=8)] = msgspec.field(default_factory=dict)
     past_cap: bool = False  # its session came after the tenant's `max_sessions`
+    outlook: Outlook | None = None  # set with `will_fit`
 
     @property
     def key(self) -> AnchorKey:

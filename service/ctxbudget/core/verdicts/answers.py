@@ -9,6 +9,7 @@ from ctxbudget.core.counting.measure import Measurement
 from ctxbudget.core.policy import Budget, Window
 from ctxbudget.core.priced import Notice, PricedMessage, Totals
 from ctxbudget.core.stored.state import PartRefusal
+from ctxbudget.core.stored.ticket import Outlook
 from ctxbudget.core.verdicts.compactions import Compaction
 from ctxbudget.core.verdicts.plan import Plan
 from ctxbudget.core.verdicts.shrinking import Shrink
@@ -40,6 +41,15 @@ class Cause(IntEnum):
     BUDGET_SPENT = 15
 
 
+class Sending(Struct, frozen=True, kw_only=True):
+    """The limits for a caller that leaves its cuts to Fit. One that is only a guess is left out."""
+
+    total_limit: int  # on input and output together
+    hard_limit: int
+    line: int | None  # the compaction line, where somebody has asked for it to count
+    outlook: Outlook
+
+
 class VerdictInput(Struct, frozen=True, kw_only=True):
     measurement: Measurement
     budget: Budget
@@ -60,6 +70,7 @@ class VerdictInput(Struct, frozen=True, kw_only=True):
     compaction: Compaction = Compaction()
     # The store is away, so a compaction may have just happened that we know nothing of.
     may_have_compacted: bool = False
+    sending: Sending | None = None  # set with `will_fit`
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -71,3 +82,4 @@ class Verdict(Struct, frozen=True, kw_only=True):
     notices: tuple[Notice, ...] = ()
     shrink: tuple[Shrink, ...] = ()
     planned: int | None = None  # the local estimate of the messages that the plan keeps
+    fit_needed: bool = False  # with `will_fit`

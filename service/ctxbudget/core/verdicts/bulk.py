@@ -31,6 +31,11 @@ def has_too_many_bytes(facts: VerdictInput) -> bool:
     return facts.totals.body_bytes >= BYTES_THRESHOLD * (facts.budget.max_body_bytes or _UNLIMITED)
 
 
+def is_past_a_limit(facts: VerdictInput) -> bool:
+    most_bytes = facts.budget.max_body_bytes or _UNLIMITED
+    return has_too_many_images(facts) or facts.totals.body_bytes > most_bytes
+
+
 def judge_refused_part(history: History) -> Verdict | None:
     part, entries = history.facts.refused_part, history.entries
     if part is None:
@@ -136,7 +141,7 @@ def _cure(
         remedy = "Remove the media that the plan names." if drops else "Shrink the request."
         return history.cannot_fit(cause, f"{why} No cut cures that. {remedy}", plan, shrink)
     safe = [cut for cut in cuts if not cut.last_resort]
-    verdict = history.compact(cause, why, safe or cuts, least_gain=0)
+    verdict = history.compact(cause, why, safe or cuts)
     if verdict.plan is None or history.entries is None:
         return verdict
     # Pinning a message that holds the bulk would undo the cure.

@@ -11,19 +11,15 @@ from ctxbudget.core.verdicts.plan import (
     Cut,
     Plan,
     Room,
-    choose_cut,
     draw_plan,
     find_cuts,
     history_start,
 )
+from ctxbudget.core.verdicts.planner import WORTHWHILE, Planner
 from ctxbudget.core.verdicts.shrinking import Shrink
 
-# A compaction costs a model call and the prompt cache, so it must free this much of the window.
-WORTHWHILE = 0.05
 # No summary is shorter than this, so cutting less cannot help.
 SHORTEST_SUMMARY = 128
-# The most of the window that pinned messages may take.
-PINNED_SHARE = 0.1
 
 
 class History:
@@ -67,19 +63,15 @@ class History:
         """What the deepest of these cuts frees, net of its summary."""
         return max(0, cuts[-1].freed - self.summary) if cuts else 0
 
-    def compact(self, cause: Cause, why: str, cuts: list[Cut], least_gain: int) -> Verdict:
+    def compact(self, cause: Cause, why: str, cuts: list[Cut]) -> Verdict:
         """The verdict to compact, with a plan that takes one of `cuts`."""
-        budget, measurement, plan, planned = self.budget, self.measurement, None, None
+        plan, planned = None, None
         notices: tuple[Notice, ...] = ()
         if self.entries is None:
             why += " A plan needs the whole history in one prompt."
         else:
-            # Land clear of both lines, or the next step would be told to compact again.
-            target = min(budget.compact_at, share(budget.hard_limit, 0.9)) - self.worthwhile
-            needed = max(least_gain, measurement.tokens - target) + self.summary
-            last_round = self.just_compacted and not self.facts.refused
-            cut = cuts[-1] if last_round else choose_cut(cuts, budget.retain_tokens, needed)
-            plan = self._plan(cut, spare=cut.freed - needed)
+            cut, pinned = self._choose(cuts)
+            plan = self._plan(cut, pinned)
             kept = (*plan.pinned, *range(cut.keep_from, len(self.entries)))
             planned = sum(self.entries[index].tokens for index in kept)
             why += (
@@ -101,7 +93,35 @@ class History:
             planned=planned,
         )
 
-    def _plan(self, cut: Cut, spare: int) -> Plan:
+    def _choose(self, cuts: list[Cut]) -> tuple[Cut, list[int]]:
+        """The cut, and the messages to pin."""
+        assert self.entries is not None
+        entries, budget = self.entries, self.budget
+        # Without their text, the harness's own earlier summaries cannot be told from the user's
+        # messages, so only the first and the latest of those are offered.
+        typed = [i for i, e in enumerate(entries) if e.role is Role.USER and not e.results]
+        typed = [index for index in typed if not entries[index].superseded]
+        spoken = {i: self.measurement.scaled(entries[i].tokens) for i in (*typed[:1], *typed[-1:])}
+        line = min(budget.compact_at, share(budget.hard_limit, 0.9))
+        planner = Planner(
+            self.facts,
+            entries,
+            spoken=spoken,
+            stand_in=self.summary,
+            line=line,
+            shortens_pins=False,
+        )
+        by_index = {cut.keep_from: cut for cut in cuts}
+        keep_from = cuts[-1].keep_from
+        if self.facts.refused or not self.just_compacted:
+            # A refusal may come far below the line, and the cut must still free something.
+            freeing = [c.keep_from for c in cuts if c.freed >= self.summary + self.worthwhile]
+            keep_from = planner.choose(freeing or [keep_from], budget.retain_tokens)
+        # Land clear of the line, or the next step would be told to compact again.
+        pinned = planner.pinned(keep_from, min(line, self.measurement.tokens) - self.worthwhile)
+        return by_index[keep_from], [index for index, size in pinned.items() if size is None]
+
+    def _plan(self, cut: Cut, pinned: list[int]) -> Plan:
         assert self.entries is not None
         budget, facts = self.budget, self.facts
         summary_input = min(
@@ -115,9 +135,8 @@ class History:
             summary_bytes=budget.max_body_bytes and budget.max_body_bytes - max(0, fixed_bytes),
             summary_images=budget.max_images,
             carried_summary=self.hoped_summary,
-            pinned_tokens=min(share(budget.usable, PINNED_SHARE), max(spare, self.worthwhile // 5)),
         )
-        plan = draw_plan(self.entries, cut, self.measurement.scaled, room)
+        plan = draw_plan(self.entries, cut, pinned, self.measurement.scaled, room)
         signed = any(entry.signed_thinking for entry in self.entries[cut.keep_from :])
         return plan._replace(strip_thinking=signed and facts.checks_thinking_prefix)
 

@@ -22,8 +22,9 @@ def trusted_tokens(facts: VerdictInput, tokens: int) -> int:
 def allowed_output(facts: VerdictInput, *, least: int) -> int:
     """The least of what was asked, the model's cap and the room beside the input."""
     budget = facts.budget
-    room = _room(facts, budget.total_limit)
-    if facts.firm.total_limit > budget.total_limit:
+    total_limit = facts.sending.total_limit if facts.sending else budget.total_limit
+    room = _room(facts, total_limit)
+    if facts.firm.total_limit > total_limit:
         # A prompt that cannot be cut is sent in spite of a guess, and needs room for an answer.
         room = max(room, min(_room(facts, facts.firm.total_limit), budget.response_reserve))
     room = max(least, min(room, facts.cautious_output or room))
@@ -32,6 +33,12 @@ def allowed_output(facts: VerdictInput, *, least: int) -> int:
 
 def _room(facts: VerdictInput, window: int) -> int:
     room = window - facts.measurement.upper_bound
+    if facts.sending:
+        # What fits by the count is left alone. A limit that must be lowered anyway allows for our
+        # error, unless that would leave the answer less than its reserve.
+        free = window - facts.measurement.tokens
+        must_lower = free < (facts.max_output or 0)
+        return room if must_lower and room >= facts.budget.response_reserve else free
     if room >= LEAST_OUTPUT:
         return room
     return min(LEAST_OUTPUT, window - trusted_tokens(facts, facts.measurement.tokens))

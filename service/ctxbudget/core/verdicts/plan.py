@@ -1,4 +1,4 @@
-"""Where to cut a history.
+"""Where a history may be cut. `planner` chooses among those places.
 
 Theory of operation. A cut is an index: the messages before it are summarised, leading system
 messages aside, and the rest are kept. Each message names the last later message that must stay with
@@ -53,13 +53,12 @@ class Plan(NamedTuple):
 
 
 class Room(NamedTuple):
-    """What one summary call can take of the history, and what pinned messages may take."""
+    """What one summary call can take of the history."""
 
     summary_tokens: int
     summary_bytes: int | None = None
     summary_images: int | None = None
     carried_summary: int = 0  # every call but the first also holds the summary so far
-    pinned_tokens: int = 0
 
 
 def history_start(entries: Sequence[PricedMessage]) -> int:
@@ -109,15 +108,14 @@ def _answered_without_id(entries: Sequence[PricedMessage], caller: int) -> bool:
     return following.role is Role.TOOL and not following.results
 
 
-def choose_cut(cuts: Sequence[Cut], retain: int, needed: int) -> Cut:
-    """The deepest cut that keeps `retain`, or a deeper one where that frees less than `needed`."""
-    retaining = max((i for i, cut in enumerate(cuts) if cut.kept >= retain), default=0)
-    return next((cut for cut in cuts[retaining:] if cut.freed >= needed), cuts[-1])
-
-
 def draw_plan(
-    entries: Sequence[PricedMessage], cut: Cut, scaled: Callable[[int], int], room: Room
+    entries: Sequence[PricedMessage],
+    cut: Cut,
+    pinned: Sequence[int],
+    scaled: Callable[[int], int],
+    room: Room,
 ) -> Plan:
+    """The cut that the planner chose, spelt out for a harness that makes it itself."""
     results = (
         Prunable(call_id, scaled(tokens), index)
         for index, entry in enumerate(entries[: cut.keep_from])
@@ -133,7 +131,7 @@ def draw_plan(
         freed_tokens=cut.freed,
         prunable=nlargest(MAX_PRUNABLE, large, key=lambda result: result.tokens),
         summary_fits=fits,
-        pinned=_pinned(entries, cut.keep_from, scaled, room.pinned_tokens),
+        pinned=pinned,
         chunk_starts=() if fits else chunk_starts,
     )
 
@@ -160,20 +158,3 @@ def _chunk_starts(
         if not fits(starts[-1], end):
             starts.append(earlier)
     return starts
-
-
-def _pinned(
-    entries: Sequence[PricedMessage], keep_from: int, scaled: Callable[[int], int], allowance: int
-) -> list[int]:
-    """Tool declarations; then, as room allows, the user's latest and first, and system messages."""
-    cut_away = range(history_start(entries), keep_from)
-    spoken = [i for i, e in enumerate(entries) if e.role is Role.USER and not e.results]
-    system = [index for index in reversed(cut_away) if entries[index].role is Role.SYSTEM]
-    pinned = {index for index in cut_away if entries[index].pinned}
-    for index in (*spoken[-1:], *spoken[:1], *system):
-        tokens = scaled(entries[index].tokens)
-        wanted = index in cut_away and index not in pinned and not entries[index].superseded
-        if wanted and tokens <= allowance:
-            pinned.add(index)
-            allowance -= tokens
-    return sorted(pinned)

@@ -41,7 +41,7 @@ def judge(facts: VerdictInput) -> Verdict:
         or _cannot_fit(history)
         or bulk.judge_size(history)
         or _must_compact(history)
-        or _at_threshold(history)
+        or at_threshold(history)
     )
 
 
@@ -120,10 +120,11 @@ def _must_compact(history: History) -> Verdict | None:
     # A last resort holds back every later cut, so it is taken when nothing else will do.
     safe = history.safe_cuts
     enough = safe and upper_bound - history.gain(safe) <= hard_limit
-    return history.compact(cause, why, safe if enough else history.cuts, history.worthwhile)
+    return history.compact(cause, why, safe if enough else history.cuts)
 
 
-def _at_threshold(history: History) -> Verdict:
+def at_threshold(history: History) -> Verdict:
+    """For a prompt that may be sent: COMPACT only where that is worth a model call."""
     facts, measurement, budget = history.facts, history.measurement, history.budget
     tokens, line = measurement.tokens, budget.compact_at
     if tokens < line and measurement.upper_bound <= budget.hard_limit:
@@ -154,7 +155,7 @@ def _at_threshold(history: History) -> Verdict:
         return _send_anyway(facts, Cause.COMPACTION_WOULD_NOT_HELP, why)
     window = budget.context_window
     why = f"{reached} ({window:,} window - {window - line:,} headroom)."
-    return history.compact(Cause.THRESHOLD_REACHED, why, history.safe_cuts, history.worthwhile)
+    return history.compact(Cause.THRESHOLD_REACHED, why, history.safe_cuts)
 
 
 def _send_anyway(facts: VerdictInput, cause: Cause, why: str) -> Verdict:

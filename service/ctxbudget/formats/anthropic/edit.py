@@ -11,6 +11,7 @@ from ctxbudget.formats.editing import (
     first,
     joined_text,
     objects,
+    paths,
     without_blocks,
 )
 from ctxbudget.jsontext.shape import Object, tag_at
@@ -27,24 +28,12 @@ def is_media(block: Object) -> bool:
 
 class AnthropicEditor(Editor):
     not_for_summaries = (
-        ("stream",),
-        ("stop_sequences",),
-        ("output_format",),
+        *paths("stop_sequences output_format thread compaction fallback_credit_token resumption"),
         ("output_config", "format"),
-        ("thread",),
     )
-    only_for_the_cache = tuple(
-        (key,)
-        for key in (
-            "system",
-            "tools",
-            "tool_choice",
-            "mcp_servers",
-            "container",
-            "thinking",
-            "context_management",
-        )
-    )
+    tool_settings = paths("tools tool_choice mcp_servers container context_management")
+    system_settings = paths("system")
+    tuning = paths("thinking output_config temperature top_p top_k")
 
     def is_media(self, block: Object) -> bool:
         return is_media(block)
@@ -60,17 +49,9 @@ class AnthropicEditor(Editor):
     def output_path(self, fields: Fields, family: str) -> Path:
         return ("max_tokens",)
 
-    def forbid_calls(self, fields: Fields) -> None:
-        # Any change of the choice voids the cached messages, so only a forced call is undone.
+    def undo_forced_call(self, fields: Fields) -> None:
         if fields.get(("tool_choice", "type")) in ("any", "tool"):
             fields.set(("tool_choice",), {"type": "none"})
-
-    def mark_for_cache(self, message: Object) -> None:
-        if isinstance(message.get("content"), str):
-            message["content"] = [self.text_block(message["content"])]
-        for block in objects(message.get("content"))[-1:]:
-            if not is_thinking(block):
-                block.setdefault("cache_control", {"type": "ephemeral"})
 
     def reply(self, event: Object) -> Reply:
         blocks = [*objects(event.get("content")), *objects(event.get("content_block"))]

@@ -19,6 +19,9 @@ FORMAT = WireFormat(
     inner_signs=frozenset({"toolUse", "toolResult", "cachePoint", "reasoningText", "modelId"}),
     stored_prompt_keys=frozenset({"promptVariables"}),
     max_output_paths=(("inferenceConfig", "maxTokens"),),
-    thinking_budget_paths=((request.MODEL_FIELDS, "thinking", "budget_tokens"),),
+    thinking_budget_paths=(
+        (request.MODEL_FIELDS, "thinking", "budget_tokens"),
+        (request.MODEL_FIELDS, "reasoning_config", "budget_tokens"),
+    ),
     model_paths=(("modelId",), ("model",)),
 )

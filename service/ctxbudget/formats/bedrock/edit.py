@@ -12,6 +12,7 @@ from ctxbudget.formats.editing import (
     first,
     joined_text,
     objects,
+    paths,
     without_blocks,
 )
 from ctxbudget.jsontext.shape import Object
@@ -23,15 +24,12 @@ class BedrockEditor(Editor):
     not_for_summaries = (
         ("inferenceConfig", "stopSequences"),
         ("outputConfig", "textFormat"),
-        (_MODEL_FIELDS, "output_format"),
         (_MODEL_FIELDS, "output_config", "format"),
+        *paths("output_format compaction fallback_credit_token resumption", _MODEL_FIELDS),
     )
-    only_for_the_cache = (
-        ("system",),
-        ("toolConfig",),
-        (_MODEL_FIELDS, "thinking"),
-        (_MODEL_FIELDS, "context_management"),
-    )
+    tool_settings = (("toolConfig",), *paths("tools tool_choice context_management", _MODEL_FIELDS))
+    system_settings = paths("system")
+    tuning = (*paths("temperature topP", "inferenceConfig"), (_MODEL_FIELDS,), ("outputConfig",))
 
     def text_message(self, role: Role, text: str) -> Object:
         return {"role": role.name.lower(), "content": [self.text_block(text)]}
@@ -55,15 +53,18 @@ class BedrockEditor(Editor):
     def output_path(self, fields: Fields, family: str) -> Path:
         return ("inferenceConfig", "maxTokens")
 
-    def forbid_calls(self, fields: Fields) -> None:
-        # Converse has no way to forbid calls, and needs the tools beside a history that has some.
+    def undo_forced_call(self, fields: Fields) -> None:
         if fields.get(("toolConfig", "toolChoice", "auto")) is None:
             fields.remove(("toolConfig", "toolChoice"))
 
-    def mark_for_cache(self, message: Object) -> None:
-        content = message.get("content")
-        if isinstance(content, list) and "cachePoint" not in first(content[-1:]):
-            content.append({"cachePoint": {"type": "default"}})
+    def mark_for_cache(self, message: Object, marker: Object) -> None:
+        if isinstance(content := message.get("content"), list):
+            content.append(marker)
+
+    def strip_citations(self, message: Object) -> None:
+        for block in objects(message.get("content")):
+            if cited := first(block.pop("citationsContent", None)):
+                block["text"] = joined_text(cited.get("content")) or BRIDGE
 
     def reply(self, event: Object) -> Reply:
         blocks = [

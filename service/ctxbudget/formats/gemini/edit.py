@@ -33,6 +33,7 @@ def _value(holder: Object, key: str) -> object:
 
 
 _OUTPUT_FORM = _spellings(
+    "responseFormat",
     "responseMimeType",
     "responseSchema",
     "responseJsonSchema",
@@ -40,13 +41,19 @@ _OUTPUT_FORM = _spellings(
     "candidateCount",
     "stopSequences",
 )
-_CONTEXT = _spellings("systemInstruction", "tools", "toolConfig", "cachedContent")
+_TUNING = _spellings("thinkingConfig", "temperature", "topP", "topK", "seed")
+
+
+def _beside_contents(*keys: str) -> tuple[Path, ...]:
+    return tuple((*config, key) for config in ((), ("config",)) for key in _spellings(*keys))
 
 
 class GeminiEditor(Editor):
     content_key = "parts"
     not_for_summaries = tuple((config, key) for config in _CONFIGS for key in _OUTPUT_FORM)
-    only_for_the_cache = tuple((*config, key) for config in ((), ("config",)) for key in _CONTEXT)
+    tool_settings = _beside_contents("tools", "toolConfig", "cachedContent")
+    system_settings = _beside_contents("systemInstruction")
+    tuning = tuple((config, key) for config in _CONFIGS for key in _TUNING)
 
     def text_message(self, role: Role, text: str) -> Object:
         return {"role": "user" if role is Role.USER else "model", "parts": [{"text": text}]}
@@ -96,11 +103,12 @@ class GeminiEditor(Editor):
         default = "config" if fields.get(("model",)) else "generationConfig"
         return (config or default, "maxOutputTokens")
 
-    def forbid_calls(self, fields: Fields) -> None:
-        for config in ((), ("config",)):
-            if fields.get((*config, "tools")):
-                fields.remove((*config, "tool_config"))
-                fields.set((*config, "toolConfig"), {"functionCallingConfig": {"mode": "NONE"}})
+    def undo_forced_call(self, fields: Fields) -> None:
+        # The tools' config holds other settings too, such as a place for retrieval.
+        for config in _beside_contents("toolConfig"):
+            for calling in _spellings("functionCallingConfig"):
+                if str(fields.get((*config, calling, "mode"))).upper() == "ANY":
+                    fields.set((*config, calling), {"mode": "NONE"})
 
     def reply(self, event: Object) -> Reply:
         candidate = first((first(event.get("response")) or event).get("candidates"))

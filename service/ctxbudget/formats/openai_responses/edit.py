@@ -1,6 +1,7 @@
 """Editing a request, and reading the text of a response."""
 
 from collections.abc import Iterator
+from hashlib import blake2b
 
 from ctxbudget.core.conversation import Role
 from ctxbudget.formats.editing import (
@@ -13,29 +14,27 @@ from ctxbudget.formats.editing import (
     first,
     joined_text,
     objects,
+    paths,
 )
-from ctxbudget.formats.openai_chat.edit import MEDIA_TYPES
+from ctxbudget.formats.openai_chat.edit import MEDIA_TYPES, is_forced
 from ctxbudget.jsontext.shape import Object, tag_at
+
+# The items whose id may be left out. Every other call must have one.
+_OPTIONAL_ID = frozenset(
+    {"message", "function_call", "custom_tool_call", "shell_call", "apply_patch_call"}
+    | {"tool_search_call"}
+)
 
 
 class ResponsesEditor(Editor):
     not_for_summaries = (
-        ("stream",),
-        ("stream_options",),
-        ("background",),
+        *paths("background background_options"),
         ("text", "format"),
+        ("prompt_cache_options", "prewarm"),
     )
-    only_for_the_cache = tuple(
-        (key,)
-        for key in (
-            "instructions",
-            "tools",
-            "tool_choice",
-            "parallel_tool_calls",
-            "prompt",
-            "context_management",
-        )
-    )
+    tool_settings = paths("tools tool_choice parallel_tool_calls max_tool_calls context_management")
+    system_settings = paths("prompt")
+    tuning = paths("reasoning include text temperature top_p top_logprobs")
     truncation = (("truncation",), "auto")
 
     def text_message(self, role: Role, text: str) -> Object:
@@ -80,15 +79,28 @@ class ResponsesEditor(Editor):
         if kind == "reasoning":
             return None
         # By an item's id, the provider would look for the reasoning that led to it.
-        follows_reasoning = kind == "function_call" or message.get("role") == "assistant"
-        return {k: v for k, v in message.items() if k != "id"} if follows_reasoning else message
+        if kind in _OPTIONAL_ID or message.get("role") == "assistant":
+            return {key: value for key, value in message.items() if key != "id"}
+        if kind.endswith("_call") and (old := tag_at(message, "id")):
+            unknown = blake2b(old.encode(), digest_size=24).hexdigest()
+            return message | {"id": f"{old.partition('_')[0]}_{unknown}"}
+        return message
 
     def output_path(self, fields: Fields, family: str) -> Path:
         return ("max_output_tokens",)
 
-    def forbid_calls(self, fields: Fields) -> None:
-        if fields.get(("tools",)):
-            fields.set(("tool_choice",), "none")
+    def undo_forced_call(self, fields: Fields) -> None:
+        if is_forced(fields.get(("tool_choice",))):
+            fields.remove(("tool_choice",))
+
+    def remove_system_prompt(self, fields: Fields, stand_in: str) -> None:
+        super().remove_system_prompt(fields, stand_in)
+        if fields.get(("instructions",)) is not None:
+            fields.set(("instructions",), stand_in)
+
+    def mark_for_cache(self, message: Object, marker: Object) -> None:
+        if message.get("role") != "assistant":  # only input can be marked
+            super().mark_for_cache(message, marker)
 
     def reply(self, event: Object) -> Reply:
         # A stream gives each finished item once, in this event, and may repeat it at the end.

@@ -1,0 +1,75 @@
+"""How deep a cut goes, and what outlives it. Decide's plan and Fit's cut are both drawn here.
+
+Every cut breaks the provider's prompt cache, so one that is made goes far enough for many steps to
+follow it. The *room* lies between the fixed part of the prompt and the compaction line. A cut keeps
+the policy's recent history, and goes deeper where that would leave over 60% of the room filled.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+
+from ctxbudget.core.priced import PricedMessage
+from ctxbudget.core.verdicts.answers import VerdictInput
+from ctxbudget.core.verdicts.pins import Pins
+
+TARGET_SHARE = 0.6
+# Of the room, what the pinned messages may take together.
+PINNED_SHARE = 0.4
+# A compaction costs a model call and the prompt cache, so it must free this much of the window.
+WORTHWHILE = 0.05
+
+
+class Planner:
+    """Sizes are in the provider's tokens.
+
+    `facts` are of the prompt as it would be sent now. `entries` may reach back before that, to
+    history which an earlier cut has already replaced. `stand_in` is the size of what takes the
+    place of the messages that are cut, and `spoken` is as in `Pins`.
+    """
+
+    def __init__(
+        self,
+        facts: VerdictInput,
+        entries: Sequence[PricedMessage],
+        *,
+        spoken: Mapping[int, int],
+        stand_in: int,
+        line: int,
+        shortens_pins: bool = True,
+    ) -> None:
+        measurement = facts.measurement
+        self._scaled, self._stand_in = measurement.at_rate, stand_in
+        self._sums = [0, *accumulate(entry.tokens for entry in entries)]
+        self.fixed = measurement.hidden + measurement.scaled(facts.totals.fixed)
+        room = max(0, line - self.fixed)
+        self.target = self.fixed + int(room * TARGET_SHARE)
+        self.worthwhile = int(facts.budget.usable * WORTHWHILE)
+        allowance = int(room * PINNED_SHARE)
+        if not shortens_pins:
+            spoken = {index: size for index, size in spoken.items() if size <= allowance}
+        self._pins = Pins(entries, spoken, self._scaled, allowance)
+
+    def kept(self, keep_from: int) -> int:
+        return self._scaled(self._sums[-1] - self._sums[keep_from])
+
+    def left_by(self, keep_from: int) -> int:
+        """The most that the prompt takes after this cut, with the pins' full allowance."""
+        return self._left_without_pins(keep_from) + self._pins.tokens_before(keep_from)
+
+    def choose(self, cuts: Sequence[int], retain: int) -> int:
+        """Of these cuts, shallowest first, the one to make."""
+        candidates = self.retaining(cuts, retain)
+        return next((cut for cut in candidates if self.left_by(cut) <= self.target), cuts[-1])
+
+    def retaining(self, cuts: Sequence[int], retain: int) -> Sequence[int]:
+        """The deepest cut that keeps `retain` tokens, and those deeper still."""
+        keeping = sum(self.kept(cut) >= retain for cut in cuts)
+        return cuts[max(0, keeping - 1) :]
+
+    def pinned(self, keep_from: int, ceiling: int) -> dict[int, int | None]:
+        """As `Pins.before`. The pins give way where they would take the prompt past `ceiling`."""
+        spare = max(ceiling - self._left_without_pins(keep_from), self.worthwhile // 5)
+        return self._pins.before(keep_from, min(self._pins.allowance, spare))
+
+    def _left_without_pins(self, keep_from: int) -> int:
+        return self.fixed + self.kept(keep_from) + self._stand_in

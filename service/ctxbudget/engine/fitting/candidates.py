@@ -1,0 +1,96 @@
+"""Measuring the request under some edits. It reads no store, and commits nothing."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ctxbudget.core.errors import StaleTicketError
+from ctxbudget.core.fitting.choices import Measured
+from ctxbudget.core.fitting.edits import Edits
+from ctxbudget.core.stored.ticket import Outlook
+from ctxbudget.core.verdicts.sending import judge_sending
+from ctxbudget.engine.keys import SessionKeys
+from ctxbudget.engine.measuring import FitFacts, Measurer, Subject, assumed_chain, measure
+from ctxbudget.engine.results import Estimated, StoredSnapshot
+from ctxbudget.formats import open_request
+from ctxbudget.formats.edited_request import EditedRequest, Rendered
+from ctxbudget.pricing import Priced
+from ctxbudget.pricing.effort import checkpoint
+
+
+class Candidate(NamedTuple):
+    """A body that could be sent."""
+
+    rendered: Rendered | None  # None for the request as it came
+    subject: Subject
+    estimated: Estimated
+    measured: Measured
+
+
+class Candidates:
+    """`priced` is the request's own price, and `snapshot` is what the store held when it came."""
+
+    def __init__(
+        self,
+        measurer: Measurer,
+        subject: Subject,
+        priced: Priced,
+        request: Callable[[], EditedRequest],
+        keys: SessionKeys,
+        snapshot: StoredSnapshot,
+        facts: FitFacts,
+    ) -> None:
+        self._measurer, self._subject, self._priced = measurer, subject, priced
+        self._request, self._keys, self._snapshot, self._facts = request, keys, snapshot, facts
+
+    def measure(self, edits: Edits, generation: int, *, compacted: bool = False) -> Candidate:
+        subject = replace(self._subject, query=replace(self._subject.query, generation=generation))
+        rendered, priced = None, self._priced
+        if edits != Edits():
+            rendered = self._request().render(edits)
+            subject, priced = self._price(subject, self._request().body(rendered.messages))
+        facts = self._facts._replace(compacted=compacted)
+        return self._candidate(edits, rendered, subject, priced, facts)
+
+    def with_outlook(self, candidate: Candidate, outlook: Outlook) -> Candidate:
+        """The same body, with a ticket that carries this outlook."""
+        rendered, subject, estimated, measured = candidate
+        facts = self._facts._replace(compacted=estimated.request.compacted, outlook=outlook)
+        return self._candidate(measured.edits, rendered, subject, estimated.priced, facts)
+
+    def measure_summary_request(
+        self, subject: Subject, snapshot: StoredSnapshot, body: bytes
+    ) -> Estimated:
+        subject = replace(subject, query=replace(subject.query, max_output=None))
+        subject, priced = self._price(subject, body)
+        return measure(subject, priced, self._keys, snapshot, FitFacts(opening=self._facts.opening))
+
+    def _price(self, subject: Subject, body: bytes) -> tuple[Subject, Priced]:
+        checkpoint()
+        subject = replace(subject, prompt=open_request(subject.prompt.format, body))
+        if chain := assumed_chain(subject, self._snapshot):
+            with suppress(StaleTicketError):  # it is of another format
+                return subject, self._measurer.price_now(subject, chain)
+        return subject, self._measurer.price_now(subject)
+
+    def _candidate(
+        self,
+        edits: Edits,
+        rendered: Rendered | None,
+        subject: Subject,
+        priced: Priced,
+        fit: FitFacts,
+    ) -> Candidate:
+        estimated = measure(subject, priced, self._keys, self._snapshot, fit)
+        facts = estimated.assessment.facts
+        assert facts.sending is not None
+        measured = Measured(
+            edits=edits,
+            facts=facts,
+            verdict=judge_sending(facts, facts.sending),
+            sources=rendered.sources if rendered else range(subject.prompt.message_count),
+            entries=priced.entries,
+        )
+        return Candidate(rendered, subject, estimated, measured)

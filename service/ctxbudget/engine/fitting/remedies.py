@@ -1,0 +1,199 @@
+"""Choosing a view to start from, and applying remedies one by one. Nothing here waits."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxbudget.core.fitting.choices import Chooser, Terms, just_sent, needs_room
+from ctxbudget.core.fitting.edits import Edits, Remedy, RemedyKind, Step, with_remedy
+from ctxbudget.core.fitting.job import Job
+from ctxbudget.core.priced import Notice, opens_tail
+from ctxbudget.core.usage import MAX_TOKENS
+from ctxbudget.core.verdicts.answers import Cause, Verdict
+from ctxbudget.core.verdicts.plan import history_start
+from ctxbudget.core.verdicts.sending import input_limit
+from ctxbudget.core.views.comparing import CONTEXT
+from ctxbudget.core.views.view import Need, Serving, View
+from ctxbudget.engine.fitting.candidates import Candidate, Candidates
+from ctxbudget.engine.fitting.progress import Progress
+from ctxbudget.formats.edited_request import EditedRequest
+
+# Far more than any request needs; it bounds the work of one call.
+MAX_STEPS = 24
+# A view that was made for another model serves one whose limit is at most this many times as high.
+LARGER_MODEL = 1.5
+
+
+class State(NamedTuple):
+    """A fitting, and the request under its edits."""
+
+    progress: Progress
+    now: Candidate
+
+
+class Advanced(NamedTuple):
+    state: State
+    cut_at: int | None = None  # the next remedy is a summary of the history before this
+    hopeless: Verdict | None = None
+
+
+def need_of(whole: Candidate) -> Need:
+    facts, request = whole.measured.facts, whole.estimated.request
+    assert facts.sending is not None
+    limits = (
+        input_limit(facts, facts.sending),
+        facts.budget.max_body_bytes or MAX_TOKENS,
+        facts.budget.max_images or MAX_TOKENS,
+    )
+    return Need(request.key.model, request.host, limits, facts.measurement.local)
+
+
+def is_for(view: View, need: Need) -> bool:
+    """Whether this model may be given the view. A much larger one deserves more of the history."""
+    same_model = (view.need.model, view.need.host) == (need.model, need.host)
+    return same_model or need.limits[0] <= view.need.limits[0] * LARGER_MODEL
+
+
+class Remedies(Struct):
+    candidates: Candidates
+    request: Callable[[], EditedRequest]
+    terms: Terms
+    checks_thinking_prefix: bool
+    observing: bool
+
+    def start(self, state: State, need: Need, serving: Sequence[Serving]) -> State:
+        """The request under the shallowest view with which it fits, or else under the deepest."""
+        views = [each for each in serving if each.view.job is None]
+        views = [
+            each for each in views if is_for(each.view, need) and self._leaves_whole(each.view)
+        ]
+        # What made a view necessary is not always seen in a count, as with a part that was refused.
+        needed = [place for place, each in enumerate(views) if _is_still_needed(each, need)]
+        for place, served in enumerate(views[max(needed, default=0) :]):
+            if (needed and place == 0) or needs_room(state.now.measured):
+                state = self.measured(_under(state.progress, served))
+        return state
+
+    def measured(self, progress: Progress) -> State:
+        edits, generation = progress.edits, progress.generation
+        return State(
+            progress, self.candidates.measure(edits, generation, compacted=progress.compacted)
+        )
+
+    def advance(self, state: State) -> Advanced:
+        """Applies every remedy that needs no model, until the request fits or a summary is next."""
+        blanked = False
+        for _ in range(MAX_STEPS):
+            if not (needs_room(state.now.measured) or blanked):
+                break
+            chooser = self.chooser(state)
+            if hopeless := chooser.hopeless():
+                return Advanced(state, hopeless=hopeless)
+            step = (
+                chooser.next_step() if needs_room(state.now.measured) else chooser.after_blanking()
+            )
+            if step is None:
+                break
+            if step.kind is RemedyKind.SUMMARIZED and not self.observing:
+                return Advanced(state, cut_at=step.edits.covered)
+            blanked = step.kind is RemedyKind.RESULTS_BLANKED
+            state = self._take(state, step, state.now.measured.verdict.cause)
+        return Advanced(state)
+
+    def conclude(self, state: State, job: Job) -> State:
+        """Puts a finished summary in."""
+        progress, gaps = state.progress, job.gaps
+        edits = self.chooser(state).replacing(job.keep_from, job.summary, gaps)
+        start = history_start(self.request().entries)
+        left_out = sum(end - first for first, end in gaps)
+        progress = replace(progress, job=None, calls=(), origin=progress.job_origin)
+        if left_out:
+            dropped = Remedy(RemedyKind.TURNS_DROPPED, job.cause, 0, left_out)
+            notice = Notice(
+                "SUMMARY_INCOMPLETE",
+                f"{left_out:,} old messages are in no summary yet, as the history was too long for "
+                "one go or the model would not read them. The next summary takes them in.",
+            )
+            progress = replace(
+                progress,
+                remedies=with_remedy(progress.remedies, dropped),
+                notices=(*progress.notices, notice)[-4:],
+            )
+        step = Step(RemedyKind.SUMMARIZED, edits, job.keep_from - start - left_out)
+        cause = state.now.measured.verdict.cause
+        return self._take(State(progress, state.now), step, cause)
+
+    def chooser(self, state: State) -> Chooser:
+        progress = state.progress
+        volatile = {*progress.standing.volatile, *progress.job_origin.left_out} - {CONTEXT}
+        terms = replace(
+            self.terms,
+            may_summarize=self.terms.may_summarize and progress.no_summaries is None,
+            volatile=sorted(volatile),
+        )
+        return Chooser(state.now.measured, self.request(), terms)
+
+    def may_cut_at(self, keep_from: int) -> bool:
+        """Whether a cut that was chosen for an earlier request is valid in this one."""
+        entries = self.request().entries
+        if not 0 < keep_from <= min(just_sent(entries), default=len(entries)):
+            return False
+        return keep_from == len(entries) or opens_tail(entries[keep_from - 1], entries[keep_from])
+
+    def _leaves_whole(self, view: View) -> bool:
+        """After a step back, what the view has edited may be what the user has just sent."""
+        if view.edits.replacement and not self.may_cut_at(view.covered):
+            return False
+        latest = [] if self.terms.shortens_user_messages else just_sent(self.request().entries)
+        return not any(view.edits.of(index).remedies for index in latest)
+
+    def _take(self, state: State, step: Step, cause: Cause) -> State:
+        progress, before = state
+        edits = self.request().after_change(
+            progress.edits, step.edits, checks_prefix=self.checks_thinking_prefix
+        )
+        cuts = edits.replacement != progress.edits.replacement and not progress.compacted
+        progress = replace(
+            progress,
+            edits=edits,
+            changed=True,
+            compacted=progress.compacted or cuts,
+            generation=(progress.generation + cuts) % 2**64,
+        )
+        after = self.measured(progress).now
+        freed = before.measured.facts.measurement.tokens - after.measured.facts.measurement.tokens
+        stripped = after.rendered.stripped if after.rendered else 0
+        remedies = progress.remedies
+        if step.kind is not RemedyKind.THINKING_STRIPPED:
+            remedies = with_remedy(remedies, Remedy(step.kind, cause, max(0, freed), step.messages))
+        if stripped and _stripped(edits) - _stripped(state.progress.edits):
+            remedies = with_remedy(
+                remedies, Remedy(RemedyKind.THINKING_STRIPPED, cause, 0, stripped)
+            )
+        return State(replace(progress, remedies=remedies), after)
+
+
+def _is_still_needed(served: Serving, need: Need) -> bool:
+    """The history has only grown since the view was made, and no limit has risen."""
+    made_for = served.view.need
+    return (
+        (made_for.model, made_for.host) == (need.model, need.host)
+        and all(now <= then for now, then in zip(need.limits, made_for.limits, strict=True))
+        and need.local >= made_for.local
+    )
+
+
+def _under(progress: Progress, served: Serving) -> Progress:
+    view = served.view
+    return replace(
+        progress,
+        edits=view.edits,
+        remedies=tuple(replace(each, reused=True) for each in view.remedies),
+        origin=served.origin,
+    )
+
+
+def _stripped(edits: Edits) -> set[int]:
+    return {index for index, edit in edits.messages.items() if edit.without_thinking}
