@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -17,17 +16,23 @@ import (
 	"ctxbudget.invalid/ctxbudget/budgetv1"
 )
 
-const maxRequestBytes = 32 << 20
+const (
+	maxRequestBytes = 32 << 20
+	// How long Flush and Close wait for a service that seems not to run at all.
+	shortFlush = 2 * time.Second
+)
 
 // A Client is safe for concurrent use, and one per process is enough.
 type Client struct {
-	settings   settings
-	conn       *grpc.ClientConn
-	closed     atomic.Bool
-	background background
+	settings settings
+	channels channels
+	reports  *reports
+	work     work
+	untold   untold
+	open     context.Context // ends when Close has waited long enough
+	abandon  context.CancelFunc
 
-	failing          sync.Map // methods whose last call ran out of retries
-	silent           sync.Map // by method, the silence of a last call that got no answer
+	checks, others   health   // of Decide and Fit, and of the other methods, which need the store
 	lastWarned       sync.Map // by kind of trouble, when it was last met
 	takesUsageOption sync.Map // by host and model, whether it takes stream_options, where that is known
 }
@@ -43,8 +48,8 @@ func NewClient(options ...Option) (*Client, error) {
 		return nil, fmt.Errorf("ctxbudget: %w", err)
 	}
 	c := &Client{settings: s}
-	c.background.last = map[string]chan struct{}{}
-	c.background.onFailure = func(err error) { c.warn("a report was lost", err) }
+	c.reports = newReports(c)
+	c.open, c.abandon = context.WithCancel(context.Background())
 	dial := []grpc.DialOption{
 		grpc.WithTransportCredentials(credentials),
 		grpc.WithResolvers(resolverBuilder("dns"), resolverBuilder("ipv4")),
@@ -61,36 +66,45 @@ func NewClient(options ...Option) (*Client, error) {
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{
 			Time: 15 * time.Second, Timeout: 5 * time.Second,
 		}),
-		grpc.WithUnaryInterceptor(c.call),
 	}
 	if isLoopback(s.address) {
 		dial = append(dial, grpc.WithNoProxy())
 	}
-	if c.conn, err = grpc.NewClient(s.address, dial...); err != nil {
+	c.channels.dial = func() (*grpc.ClientConn, error) { return grpc.NewClient(s.address, dial...) }
+	conn, err := c.channels.dial()
+	if err != nil {
 		return nil, fmt.Errorf("ctxbudget: CTXBUDGET_ADDRESS must be HOST:PORT: %w", err)
 	}
+	c.channels.current, c.channels.hedgeAfter = &channel{ClientConn: conn}, s.timeout/10
+	c.channels.all.Store(c.channels.current, nil)
 	return c, nil
 }
 
 // RPC gives the plain RPCs, with this client's key, timeout, retries and errors.
 func (c *Client) RPC() budgetv1.BudgetServiceClient {
-	return budgetv1.NewBudgetServiceClient(c.conn)
+	return budgetv1.NewBudgetServiceClient(retrying{client: c})
 }
 
-// Flush waits for the reports that are in the background. It fails if ctx ends or the client's
-// timeout passes first, and the reports then stay in line.
+// Flush waits for the reports and summaries that are in the background. It fails if ctx ends or the
+// client's timeout passes first, or sooner if the service is down; they then go on.
 func (c *Client) Flush(ctx context.Context) error {
-	if err := c.background.waitForAll(ctx, c.settings.timeout); err != nil {
-		return fmt.Errorf("ctxbudget: reports are still waiting: %w", err)
+	defer c.tellUntold(nil)
+	first := min(shortFlush, c.settings.timeout)
+	err := c.work.wait(ctx, first)
+	if err != nil && !c.reports.areHopeless() {
+		err = c.work.wait(ctx, c.settings.timeout-first)
+	}
+	if err != nil {
+		return fmt.Errorf("ctxbudget: reports or summaries are still under way: %w", err)
 	}
 	return nil
 }
 
-// Close flushes, and ends the connections. Calls under way fail.
+// Close flushes, gives up what is still in the background, and ends the connections. Calls under way fail.
 func (c *Client) Close() error {
 	_ = c.Flush(context.Background()) // a report that is lost is logged
-	if c.closed.Swap(true) {
-		return nil
-	}
-	return c.conn.Close()
+	c.abandon()
+	_ = c.work.wait(context.Background(), 2*farewell) // only a Call that ignores its context takes longer
+	c.channels.close()
+	return nil
 }

@@ -56,7 +56,7 @@ func TestALongSliceOfEventsIsRecordedByItsEnds(t *testing.T) {
 	for i := range events {
 		events[i].raw = fmt.Sprintf("{\n\"n\": %d}", i)
 	}
-	body, err := responseBody(events)
+	body, err := responseBody(events, eventsPerEnd)
 	lines := strings.Fields(string(body))
 	if err != nil || len(lines) != 2*eventsPerEnd || lines[0] != `{"n":0}` || lines[len(lines)-1] != `{"n":9999}` {
 		t.Errorf("got %d lines and %v", len(lines), err)
@@ -65,7 +65,7 @@ func TestALongSliceOfEventsIsRecordedByItsEnds(t *testing.T) {
 
 func TestAnUnreadResponseIsRefused(t *testing.T) {
 	for _, response := range []any{&http.Response{}, strings.NewReader("{}"), []string{"data: {}"}} {
-		if _, err := responseBody(response); err == nil {
+		if _, err := responseBody(response, eventsPerEnd); err == nil {
 			t.Errorf("a %T was taken", response)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 
 	"ctxbudget.invalid/ctxbudget/internal/rawjson"
@@ -15,19 +14,12 @@ var remembered = []string{"system", "instructions", "systemInstruction", "tools"
 
 var errNotARequest = errors.New("the request must be the SDK call's parameters, or a JSON object")
 
-// A prefix is a priced request. Digests, since the caller may go on to change its messages in place.
-type prefix struct {
-	settings map[string]digest
-	messages []digest
-	ticket   []byte
-}
-
-// A draft is a request as the service sees it, and tells what is new in it since an earlier one.
-// It is never changed, and it points into the bytes that it was read from.
+// A draft is a request as the service sees it. It is never changed, and it points into the bytes
+// that it was read from.
 type draft struct {
 	format   Format
 	fields   []rawjson.Member // in the caller's order; where there are messages, theirs has no value
-	messages []piece          // nil where they are not an array
+	messages []message        // nil where they are not an array
 	withheld []secret         // secrets, and settings that are null
 }
 
@@ -38,10 +30,10 @@ func readDraft(format Format, body []byte) (*draft, error) {
 		return nil, errNotARequest
 	}
 	if messages != nil {
-		d.messages = make([]piece, len(messages))
+		d.messages = make([]message, len(messages))
 	}
 	for i, raw := range messages {
-		if d.messages[i] = newPiece(raw, i); !d.messages[i].isJSON {
+		if d.messages[i] = (message{raw, digests.of(raw), i}); d.messages[i].digest == (digest{}) {
 			return nil, errNotARequest
 		}
 	}
@@ -49,10 +41,10 @@ func readDraft(format Format, body []byte) (*draft, error) {
 		switch {
 		case field.Key == d.messagesKey() && messages != nil:
 			field.Value = nil
-		case !identities.of(field.Value).isJSON:
+		case digests.of(field.Value) == digest{}:
 			return nil, errNotARequest
 		case string(field.Value) == "null" || isSecret(field.Key):
-			d.withheld = append(d.withheld, secret{[]string{field.Key}, field.Value})
+			d.withheld = append(d.withheld, secret{[]string{field.Key}, bytes.Clone(field.Value)})
 			continue
 		case !slices.Contains(contentNames, field.Key) && holdsSecrets.of(field.Value):
 			field.Value = withoutSecrets(field.Value, []string{field.Key}, &d.withheld)
@@ -113,6 +105,17 @@ func (d *draft) chained() bool { return d.follows() != "" || d.storedConversatio
 
 func (d *draft) isWholeHistory() bool { return d.messages != nil && !d.chained() }
 
+// systemAndTurns parts the system and developer messages that a history opens with from the others.
+func (d *draft) systemAndTurns() (system, turns []message) {
+	for i, message := range d.messages {
+		fields, _ := rawjson.Members(message.raw)
+		if role := string(rawjson.Get(fields, "role")); role != `"system"` && role != `"developer"` {
+			return d.messages[:i], d.messages[i:]
+		}
+	}
+	return d.messages, nil
+}
+
 // keys gives the providers' keys among its settings.
 func (d *draft) keys() (keys []string) {
 	for _, secret := range d.withheld {
@@ -121,7 +124,7 @@ func (d *draft) keys() (keys []string) {
 	return keys
 }
 
-func (d draft) withMessages(messages []piece) *draft {
+func (d draft) withMessages(messages []message) *draft {
 	d.messages = messages
 	return &d
 }
@@ -144,40 +147,18 @@ func (d draft) askingForUsage() *draft {
 func (d *draft) whole() []byte { return rawjson.Object(d.fieldsFrom(0)) }
 
 // forProvider gives the body with all that was withheld from the caller's original request.
-func (d *draft) forProvider(original *draft) []byte {
+func (d *draft) forProvider(withheld []secret) []byte {
 	fields := d.fieldsFrom(0)
-	for _, secret := range original.withheld {
+	for _, secret := range withheld {
 		fields = putBack(fields, secret.path, secret.value)
 	}
 	return rawjson.Object(fields)
 }
 
-// since is nil unless this request only adds messages to that one.
-func (d *draft) since(p *prefix) []byte {
-	if p == nil || !d.isWholeHistory() || sharedLength(p.messages, digestsOf(d.messages)) < len(p.messages) {
-		return nil
-	}
-	// Any changed setting counts: a ticket would keep a part that has gone from inside one.
-	if !maps.Equal(p.settings, d.settingDigests()) {
-		return nil
-	}
+// appended gives the body for the service, where a ticket stands for the messages before start.
+func (d *draft) appended(start int) []byte {
 	isRemembered := func(field rawjson.Member) bool { return slices.Contains(remembered, field.Key) }
-	return rawjson.Object(slices.DeleteFunc(d.fieldsFrom(len(p.messages)), isRemembered))
-}
-
-func (d *draft) asPrefix(ticket []byte) *prefix {
-	if !d.isWholeHistory() {
-		return nil
-	}
-	return &prefix{settings: d.settingDigests(), messages: digestsOf(d.messages), ticket: ticket}
-}
-
-func (d *draft) settingDigests() map[string]digest {
-	digests := map[string]digest{}
-	for _, field := range d.fields {
-		digests[field.Key] = identities.of(field.Value).digest
-	}
-	return digests
+	return rawjson.Object(slices.DeleteFunc(d.fieldsFrom(start), isRemembered))
 }
 
 // fieldsFrom gives a copy of the fields, with the messages from that index on.
@@ -190,19 +171,4 @@ func (d *draft) fieldsFrom(start int) []rawjson.Member {
 		messages = append(messages, message.raw)
 	}
 	return rawjson.Set(d.fields, d.messagesKey(), rawjson.Array(messages))
-}
-
-func digestsOf(pieces []piece) []digest {
-	digests := make([]digest, len(pieces))
-	for i, piece := range pieces {
-		digests[i] = piece.digest
-	}
-	return digests
-}
-
-func sharedLength(first, second []digest) (length int) {
-	for length < min(len(first), len(second)) && first[length] == second[length] {
-		length++
-	}
-	return length
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -12,6 +13,24 @@ import (
 // ErrUnavailable matches, with errors.Is, a call that got no answer within the client's timeout,
 // retries included. status.Code gives the gRPC status of any failed call.
 var ErrUnavailable = errors.New("ctxbudget: the service is unavailable")
+
+var errClosed = errors.New("ctxbudget: this client is closed; make another")
+
+// An OverBudgetError is Send's answer where a budget has no room for the call. Nothing was sent.
+type OverBudgetError struct {
+	Budget   string
+	ResetsAt time.Time // zero for a budget that never resets
+	// What a Transport answers in the provider's place: a 402, in the provider's shape of an error.
+	StatusCode int
+	Body       []byte
+}
+
+func (e *OverBudgetError) Error() string {
+	if e.ResetsAt.IsZero() {
+		return "ctxbudget: over the budget of " + e.Budget
+	}
+	return fmt.Sprintf("ctxbudget: over the budget of %s, until %s", e.Budget, e.ResetsAt.UTC().Format(time.RFC3339))
+}
 
 var advice = map[codes.Code]string{
 	codes.Unauthenticated:  "Set CTXBUDGET_API_KEY to a key that the server knows.",
@@ -34,7 +53,15 @@ func (e *callError) Error() string {
 func (e *callError) GRPCStatus() *status.Status { return e.status }
 
 func (e *callError) Is(target error) bool {
-	code := e.status.Code()
-	return target == ErrUnavailable &&
-		(code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled)
+	return target == ErrUnavailable && isUnanswered(e.status.Code())
+}
+
+func isUnanswered(code codes.Code) bool {
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled
+}
+
+// isOutage tells a failure that may pass by itself.
+func isOutage(err error) bool {
+	var failure *callError
+	return errors.As(err, &failure) && (failure.overRate || isUnanswered(failure.status.Code()))
 }

@@ -2,6 +2,7 @@ package ctxbudget
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 
 	"ctxbudget.invalid/ctxbudget/budgetv1"
@@ -27,8 +28,8 @@ func (o outcome) asResponse(format Format) *budgetv1.ProviderResponse {
 	return &budgetv1.ProviderResponse{Format: format, Body: o.body}
 }
 
-func (o outcome) asReport(format Format, ticket []byte) *budgetv1.RecordUsageRequest {
-	report := &budgetv1.RecordUsageRequest{Ticket: ticket}
+func (o outcome) asReport(format Format) *budgetv1.RecordUsageRequest {
+	report := &budgetv1.RecordUsageRequest{}
 	if o.refused {
 		report.Outcome = &budgetv1.RecordUsageRequest_ProviderError{ProviderError: o.asError()}
 	} else {
@@ -51,6 +52,15 @@ func (o outcome) isUsable() bool {
 	delete(response, "message")
 	delete(response, "text")
 	return holdsOutput(response)
+}
+
+// Quotes inside a string are escaped, so this finds no text that the model wrote.
+var lengthStop = regexp.MustCompile(
+	`"(finish_?[rR]eason|stop_?[rR]eason|status)"\s*:\s*"(length|max_tokens|MAX_TOKENS|model_context_window_exceeded|incomplete)"`)
+
+// stoppedForLength tells a whole answer that the window may have cut off.
+func (o outcome) stoppedForLength() bool {
+	return !o.refused && lengthStop.Match(o.body) && json.Valid(o.body)
 }
 
 // The names on the way from a response to its text and tool calls, in all the formats.

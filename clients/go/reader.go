@@ -23,7 +23,7 @@ type reader struct {
 
 type seenMessage struct {
 	snapshot snapshot // nil where none could be taken
-	piece    piece
+	message  message
 }
 
 // read also gives the request's whole JSON, where it had that in hand.
@@ -74,11 +74,11 @@ func (r *reader) readChanges(request any) *draft {
 	}
 	for n, i := range changedAt {
 		// A copy, which does not keep the rest of this body alive.
-		seen[i].piece = piece{raw: bytes.Clone(d.messages[n].raw), identity: d.messages[n].identity, origin: i}
+		seen[i].message = message{raw: bytes.Clone(d.messages[n].raw), digest: d.messages[n].digest, origin: i}
 	}
-	all := make([]piece, len(seen))
+	all := make([]message, len(seen))
 	for i := range seen {
-		all[i] = seen[i].piece
+		all[i] = seen[i].message
 	}
 	r.last = seen
 	return d.withMessages(all)

@@ -67,7 +67,7 @@ func TestEveryChangeInPlaceIsSeenAndOnlyChangedMessagesAreMarshalled(t *testing.
 			marshalled = 0
 			d, got, err := reader.read(shape(messages))
 			if got == nil && err == nil {
-				got = d.forProvider(d)
+				got = d.forProvider(d.withheld)
 			}
 			if err != nil || string(got) != string(want) {
 				t.Fatalf("%s, step %d: got %s and %v, want %s", name, step, got, err, want)

@@ -24,23 +24,25 @@ const (
 // watchResponse leaves a stream for the caller to read, and reads any other response at once.
 func watchResponse(response *http.Response, streamed bool, watch watch) reply {
 	contentType := strings.ToLower(response.Header.Get("Content-Type"))
-	switch class := response.StatusCode / 100; {
-	case watch.ended == nil || class == 3: // the caller's client follows a redirect, and comes back
-		return reply{value: response}
-	case class != 2 || !(streamed || strings.Contains(contentType, "stream")):
+	if response.StatusCode/100 != 2 || !(streamed || strings.Contains(contentType, "stream")) {
 		return readWhole(response)
-	case !decompress(response):
-		return reply{value: response}
 	}
-	if refusal := refusalInOpening(response); refusal != nil {
-		whole := readWhole(response)
-		whole.outcome = &outcome{refused: true, status: uint32(response.StatusCode), body: refusal}
-		return whole
+	if !decompress(response) {
+		return reply{value: response, outcome: &outcome{}}
 	}
-	watched := &watchedBody{body: response.Body, ended: watch.ended}
+	// It lies under the opening, so that what was held is reported even if the caller reads nothing.
+	watched := &watchedBody{body: response.Body}
 	response.Body = watched
+	if watch.mayCure {
+		if refusal := refusalInOpening(response); refusal != nil {
+			whole := readWhole(response)
+			whole.outcome = &outcome{refused: true, status: uint32(response.StatusCode), body: refusal}
+			return whole
+		}
+	}
+	watched.onEnd(watch.ended)
 	if watch.hideUsage && strings.Contains(contentType, "event-stream") {
-		response.Body = readCloser{&usageFilter{lines: bufio.NewReader(watched)}, watched}
+		response.Body = readCloser{&usageFilter{lines: bufio.NewReader(response.Body)}, watched}
 		forgetLength(response)
 	}
 	return reply{value: response}
@@ -51,14 +53,15 @@ func readWhole(response *http.Response) reply {
 	body, err := io.ReadAll(response.Body)
 	response.Body.Close()
 	response.Body = io.NopCloser(bytes.NewReader(body))
+	if !readable {
+		body = nil
+	}
 	switch {
 	case err != nil:
 		// The caller meets the same error, in the same place.
 		response.Body = io.NopCloser(io.MultiReader(response.Body, failingReader(err)))
 		failure := outcomeOfError(err)
 		return reply{value: response, outcome: &failure}
-	case !readable:
-		return reply{value: response}
 	case response.StatusCode/100 != 2:
 		failure := outcomeOfError(&HTTPError{StatusCode: response.StatusCode, Body: body})
 		return reply{value: response, outcome: &failure}
@@ -81,15 +84,7 @@ func decompress(response *http.Response) bool {
 	default:
 		return false
 	}
-	// Opening reads a header, which must wait for the caller's first read.
-	open = sync.OnceValues(open)
-	response.Body = readCloser{readerFunc(func(p []byte) (int, error) {
-		reader, err := open()
-		if err != nil {
-			return 0, err
-		}
-		return reader.Read(p)
-	}), compressed}
+	response.Body = readCloser{lazyReader(open), compressed} // opening reads a header, which may be slow to come
 	response.Header.Del("Content-Encoding")
 	response.Uncompressed = true
 	forgetLength(response)
@@ -110,6 +105,18 @@ type readerFunc func([]byte) (int, error)
 
 func (read readerFunc) Read(p []byte) (int, error) { return read(p) }
 
+// lazyReader calls open at the first read.
+func lazyReader(open func() (io.Reader, error)) io.Reader {
+	open = sync.OnceValues(open)
+	return readerFunc(func(p []byte) (int, error) {
+		reader, err := open()
+		if err != nil {
+			return 0, err
+		}
+		return reader.Read(p)
+	})
+}
+
 func failingReader(err error) io.Reader {
 	return readerFunc(func([]byte) (int, error) { return 0, err })
 }
@@ -118,10 +125,10 @@ func failingReader(err error) io.Reader {
 type watchedBody struct {
 	body io.ReadCloser
 
-	mu         sync.Mutex // Close may interrupt a Read
-	ended      func(outcome)
-	head, tail []byte
-	cut        bool
+	mu          sync.Mutex // Close may interrupt a Read
+	ended       func(outcome)
+	head, tail  []byte
+	cut, isOver bool
 }
 
 func (w *watchedBody) Read(p []byte) (int, error) {
@@ -148,17 +155,31 @@ func (w *watchedBody) keep(chunk []byte) {
 	}
 }
 
+// onEnd may come after the end, where the opening was the whole stream.
+func (w *watchedBody) onEnd(ended func(outcome)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.ended = ended
+	w.reportIfOver()
+}
+
 func (w *watchedBody) end() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.isOver = true
+	w.reportIfOver()
+}
+
+func (w *watchedBody) reportIfOver() {
+	if !w.isOver || w.ended == nil {
+		return
+	}
 	head, tail := w.head, w.tail
 	if w.cut { // only whole lines are kept on either side of the gap
 		head = head[:bytes.LastIndexByte(head, '\n')+1]
 		_, tail, _ = bytes.Cut(tail, []byte("\n"))
 	}
-	if w.ended != nil && len(head)+len(tail) > 0 {
-		w.ended(outcome{body: slices.Concat(head, tail)})
-	}
+	w.ended(outcome{body: slices.Concat(head, tail)})
 	w.ended, w.head, w.tail = nil, nil, nil
 }
 

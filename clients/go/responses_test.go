@@ -6,9 +6,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
+	"time"
 )
 
 const (
@@ -24,7 +27,7 @@ func watched(body io.Reader, encoding string, hideUsage bool) (io.ReadCloser, *[
 	header := http.Header{"Content-Type": {"text/event-stream"}, "Content-Encoding": {encoding}}
 	response, reports := &http.Response{StatusCode: 200, Header: header, Body: io.NopCloser(body)}, &[]string{}
 	ended := func(o outcome) { *reports = append(*reports, string(o.body)) }
-	watchResponse(response, true, watch{ended: ended, hideUsage: hideUsage})
+	watchResponse(response, true, watch{ended: ended, mayCure: true, hideUsage: hideUsage})
 	return response.Body, reports
 }
 
@@ -51,13 +54,36 @@ func TestAStreamThatBreaksOrIsLeftIsReportedOnce(t *testing.T) {
 		t.Errorf("got %q and %v, and reported %q", got, err, *reports)
 	}
 
-	body, reports = watched(strings.NewReader(textChunk+usageChunk), "", false)
-	io.ReadFull(body, make([]byte, len(textChunk)))
-	body.Close()
-	body.Close()
-	if len(*reports) != 1 || (*reports)[0] != textChunk {
-		t.Errorf("reported %q", *reports)
+	for _, opening := range []string{textChunk, ""} {
+		body, reports = watched(strings.NewReader(opening), "", false)
+		body.Close()
+		body.Close()
+		if len(*reports) != 1 || (*reports)[0] != opening {
+			t.Errorf("reported %q", *reports)
+		}
 	}
+}
+
+func TestAnOpeningWithNoContentIsHeldOnlyForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const created = `data: {"type":"response.created"}` + "\n\n"
+		stream, provider := io.Pipe()
+		go func() {
+			io.WriteString(provider, created)
+			time.Sleep(time.Minute)
+			io.WriteString(provider, textChunk)
+			provider.Close()
+		}()
+		began := time.Now()
+		body, reports := watched(stream, "", false)
+		first := make([]byte, len(created))
+		if io.ReadFull(body, first); string(first) != created || time.Since(began) != longestHold {
+			t.Errorf("got %q after %v", first, time.Since(began))
+		}
+		if rest, _ := io.ReadAll(body); string(rest) != textChunk || !slices.Equal(*reports, []string{created + textChunk}) {
+			t.Errorf("then got %q, and reported %q", rest, *reports)
+		}
+	})
 }
 
 func TestALongStreamIsReportedByWholeLinesFromItsEnds(t *testing.T) {
@@ -73,11 +99,11 @@ func TestALongStreamIsReportedByWholeLinesFromItsEnds(t *testing.T) {
 	}
 }
 
-func TestARefusalInPlaceOfTheFirstEventIsReadAtOnceAndStillPassedOn(t *testing.T) {
+func TestARefusalBeforeAnyContentIsReadAtOnceAndStillPassedOn(t *testing.T) {
 	const refusal = `{"error":{"message":"too long"}}`
-	stream := ": working\n\nevent: error\ndata: " + refusal + "\n\n" + done
+	stream := ": working\n\n" + filterChunk + "event: error\ndata: " + refusal + "\n\n" + done
 	response := &http.Response{StatusCode: 200, Body: io.NopCloser(iotest.OneByteReader(strings.NewReader(stream)))}
-	got := watchResponse(response, true, watch{ended: func(outcome) { t.Error("it was reported as a stream") }})
+	got := watchResponse(response, true, watch{mayCure: true, ended: func(outcome) { t.Error("it was reported as a stream") }})
 	if body, _ := io.ReadAll(response.Body); !got.refused() || string(got.outcome.body) != refusal || string(body) != stream {
 		t.Errorf("got %+v and %q", got.outcome, body)
 	}

@@ -2,18 +2,20 @@ package ctxbudget
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"ctxbudget.invalid/ctxbudget/budgetv1"
 )
 
 // hurried marks a call that an agent's request waits for, and goes on without if it must. It waits
@@ -21,10 +23,20 @@ import (
 // ones are not made for some timeouts, so that a hung service slows few steps.
 type hurried struct{ grpc.EmptyCallOption }
 
+// triedOnce marks a call whose caller waits out an outage in its own way.
+type triedOnce struct{ grpc.EmptyCallOption }
+
 const (
 	hurriedDivisor  = 5
 	skippedTimeouts = 3
 )
+
+// health is how the last calls of some methods went.
+type health struct {
+	answers atomic.Uint64
+	failing atomic.Bool // the last one ran out of retries
+	silence atomic.Pointer[silence]
+}
 
 // A silence is a call that got no answer, and the time until which hurried calls are not made.
 type silence struct {
@@ -32,58 +44,74 @@ type silence struct {
 	until time.Time
 }
 
-// call retries until the timeout. gRPC's own retries end after five, too soon for a Redis failover.
-func (c *Client) call(
-	caller context.Context, method string, request, reply any,
-	conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
-) error {
-	began, timeout := time.Now(), c.settings.timeout
+// retrying is the connection under the generated stubs. The service has no streams.
+type retrying struct {
+	grpc.ClientConnInterface
+	client *Client
+}
+
+// Invoke retries until the timeout. gRPC's own retries end after five, too soon for a Redis failover.
+func (r retrying) Invoke(caller context.Context, method string, request, reply any, options ...grpc.CallOption) error {
+	c, health := r.client, &r.client.others
+	if method == budgetv1.BudgetService_Decide_FullMethodName || method == budgetv1.BudgetService_Fit_FullMethodName {
+		health = &c.checks
+	}
+	began, answers, timeout := time.Now(), health.answers.Load(), c.settings.timeout
 	isHurried := slices.Contains(options, grpc.CallOption(hurried{}))
-	if last, ok := c.silent.Load(method); ok && isHurried && began.Before(last.(silence).until) {
-		return last.(silence).err
+	if last := health.silence.Load(); last != nil && isHurried && began.Before(last.until) {
+		return last.err
+	}
+	patience := timeout // how long it waits out an outage
+	switch {
+	case slices.Contains(options, grpc.CallOption(triedOnce{})):
+		patience, options = 0, nil
+	case isHurried:
+		patience, options = timeout/hurriedDivisor, nil
+	}
+	if health.failing.Load() && (isHurried || c.settings.failOpen) {
+		patience = 0 // an agent that may go on unchecked waits for an outage once, not at every step
 	}
 	ctx, cancel := context.WithDeadline(c.authorized(caller, isHurried), began.Add(timeout))
 	defer cancel()
-	patience := c.patience(method, isHurried)
 
 	for longest := 50 * time.Millisecond; ; longest = min(2*longest, time.Second) {
-		var trailer metadata.MD
-		err := invoke(ctx, method, request, reply, conn, append(slices.Clip(options), grpc.Trailer(&trailer))...)
-		if err == nil {
-			c.failing.Delete(method)
-			c.silent.Delete(method)
+		tried := c.channels.invoke(ctx, method, request.(proto.Message), reply.(proto.Message), options)
+		if tried.err == nil {
+			health.answers.Add(1)
+			health.failing.Store(false)
+			health.silence.Store(nil)
+			proto.Merge(reply.(proto.Message), tried.reply)
 			return nil
 		}
-		if c.closed.Load() {
-			return errors.New("ctxbudget: this client is closed; make another")
+		if c.channels.isClosed.Load() {
+			return errClosed
 		}
 		if ended := callerEnded(caller); ended != nil {
-			return fmt.Errorf("ctxbudget: %w (%v)", ended, err)
+			return fmt.Errorf("ctxbudget: %w (%v)", ended, tried.err)
 		}
-		failure := &callError{address: c.settings.address, status: status.Convert(err)}
-		asked, overRate := retryAfter(failure.status, trailer)
-		pause := asked + longest/2 + rand.N(longest/2)
-		switch code := status.Code(err); {
-		case overRate:
+		failure := &callError{address: c.settings.address, status: status.Convert(tried.err)}
+		pause := longest/2 + rand.N(longest/2)
+		switch code, asked := failure.status.Code(), tried.trailer.Get("retry-after-ms"); {
+		case code == codes.ResourceExhausted && len(asked) > 0:
+			milliseconds, _ := strconv.ParseUint(asked[0], 10, 32) // 0 if it is no number
+			pause += time.Duration(milliseconds) * time.Millisecond
 			if failure.overRate = true; time.Since(began)+pause >= timeout {
 				return failure
 			}
 		// A replica that stops cancels the calls that it has not yet begun.
 		case code == codes.Unavailable || code == codes.Canceled:
 			if time.Since(began)+pause >= patience {
-				c.failing.Store(method, true)
+				health.failing.Store(true)
 				return failure
 			}
-		case code == codes.DeadlineExceeded:
-			c.silent.Store(method, silence{failure, time.Now().Add(skippedTimeouts * timeout)})
+		// One slow request is no silence, where others were answered meanwhile.
+		case code == codes.DeadlineExceeded && health.answers.Load() == answers:
+			health.silence.Store(&silence{failure, time.Now().Add(skippedTimeouts * timeout)})
 			return failure
 		default:
 			return failure
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		sleep(ctx, pause, nil)
 	}
 }
 
@@ -98,32 +126,6 @@ func (c *Client) authorized(ctx context.Context, ofProviderCall bool) context.Co
 		md.Set("authorization", "Bearer "+key)
 	}
 	return metadata.NewOutgoingContext(ctx, md)
-}
-
-// patience is how long a call waits out an outage.
-func (c *Client) patience(method string, isHurried bool) time.Duration {
-	_, failing := c.failing.Load(method)
-	switch {
-	// An agent that may go on unchecked waits for an outage once, not at every step.
-	case failing && (isHurried || c.settings.failOpen):
-		return 0
-	case isHurried:
-		return c.settings.timeout / hurriedDivisor
-	}
-	return c.settings.timeout
-}
-
-// retryAfter tells whether a failure is a rate refusal, and how long it asks the client to wait.
-func retryAfter(failure *status.Status, trailer metadata.MD) (time.Duration, bool) {
-	if failure.Code() != codes.ResourceExhausted {
-		return 0, false
-	}
-	if asked := trailer.Get("retry-after-ms"); len(asked) > 0 {
-		milliseconds, _ := strconv.ParseUint(asked[0], 10, 32) // 0 if it is no number
-		return time.Duration(milliseconds) * time.Millisecond, true
-	}
-	// An older server names the limit, and no time.
-	return 0, strings.HasPrefix(failure.Message(), "requests_per_second")
 }
 
 // callerEnded also reads the clock, as the server may notice a deadline before the context does.

@@ -46,7 +46,7 @@ func encode(value any) ([]byte, error) {
 	return json.Marshal(value)
 }
 
-func responseBody(response any) ([]byte, error) {
+func responseBody(response any, eventsPerEnd int) ([]byte, error) {
 	events := reflect.ValueOf(response)
 	if events.Kind() != reflect.Slice || events.Type().Elem().Kind() == reflect.Uint8 {
 		return encode(response)

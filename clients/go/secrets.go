@@ -38,7 +38,8 @@ var (
 // A shorter value is a placeholder such as "none", which would blank ordinary words.
 const shortestKey = 8
 
-// A secret is a value that the service is not sent, with its place in the request.
+// A secret is a value that the service is not sent, with its place in the request. The value is a
+// copy, as a summary call may need it after the caller has reused the request's memory.
 type secret struct {
 	path  []string
 	value []byte
@@ -62,7 +63,7 @@ func withoutSecrets(raw []byte, path []string, found *[]secret) []byte {
 	for _, field := range fields {
 		place := slices.Concat(path, []string{field.Key})
 		if isSecret(field.Key) {
-			*found = append(*found, secret{place, field.Value})
+			*found = append(*found, secret{place, bytes.Clone(field.Value)})
 			continue
 		}
 		if !slices.Contains(contentNames, field.Key) {

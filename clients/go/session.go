@@ -2,7 +2,6 @@ package ctxbudget
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -18,6 +17,7 @@ const (
 	ReduceOutput = budgetv1.Action_ACTION_REDUCE_OUTPUT
 	Compact      = budgetv1.Action_ACTION_COMPACT
 	CannotFit    = budgetv1.Action_ACTION_CANNOT_FIT
+	OverBudget   = budgetv1.Action_ACTION_OVER_BUDGET
 )
 
 // A Decision says what to do with a request.
@@ -25,6 +25,7 @@ type Decision struct {
 	*budgetv1.DecideResponse
 	// The service gave no answer and the request was let pass. There are no numbers.
 	Unchecked bool
+	call      *budgetv1.UncheckedCall // what an unchecked request is reported as
 }
 
 func uncheckedDecision(cause error) *Decision {
@@ -34,10 +35,9 @@ func uncheckedDecision(cause error) *Decision {
 
 // A Session is one line of history. It is safe for concurrent use.
 type Session struct {
-	tracker  *tracker
-	reader   reader
-	settings sessionSettings
-	keys     atomic.Value // the []string of providers' keys in the last request
+	calls  calls
+	reader reader
+	keys   atomic.Value // the []string of providers' keys in the last request
 }
 
 // Session makes no call. A sub-agent has a session of its own.
@@ -45,29 +45,36 @@ func (c *Client) Session(id string, format Format, options ...SessionOption) (*S
 	if _, known := budgetv1.Format_name[int32(format)]; !known || format == 0 {
 		return nil, errors.New("ctxbudget: name the provider's API, as in ctxbudget.OpenAIChat")
 	}
-	settings := newSessionSettings(options)
-	loaded, err := loadState(settings.saved, id)
-	if err != nil {
-		return nil, fmt.Errorf("ctxbudget: %w", err)
+	settings, loaded := newSessionSettings(options, false), newState(id)
+	if len(settings.saved) > 0 {
+		var err error
+		if loaded, err = loadState(settings.saved); err != nil {
+			return nil, fmt.Errorf("ctxbudget: %w", err)
+		}
 	}
-	return &Session{tracker: newTracker(c, loaded), reader: reader{format: format}, settings: settings}, nil
+	if loaded.SessionID != id {
+		return nil, fmt.Errorf("ctxbudget: the state belongs to session %q; use that id", loaded.SessionID)
+	}
+	conversation := newConversation(loaded, budgetv1.Naming_NAMING_UNSPECIFIED)
+	return &Session{calls: calls{conversation: conversation, client: c, settings: settings}, reader: reader{format: format}}, nil
 }
 
 // ID is the session's id.
-func (s *Session) ID() string { return s.tracker.id }
+func (s *Session) ID() string { return s.calls.now().SessionID }
 
 // Generation counts the compactions so far.
-func (s *Session) Generation() uint64 { return s.tracker.snapshot().Generation }
+func (s *Session) Generation() uint64 { return s.calls.now().Generation }
 
 // Compacted is called once a summary of your own has replaced part of the history. Pruning needs no call.
-func (s *Session) Compacted() { s.tracker.compacted() }
-
-// Save gives JSON for WithState. It holds no options, and no prompt text unless Send has fitted a
-// request: then it holds the summary and the shortened messages.
-func (s *Session) Save() []byte {
-	saved, _ := json.Marshal(s.tracker.snapshot()) // it holds nothing that can fail
-	return saved
+func (s *Session) Compacted() {
+	s.calls.update(func(k *known) {
+		k.Generation++
+		k.Responses, k.Views, k.shortcut = []keptResponse{}, nil, nil
+	})
 }
+
+// Save gives JSON for WithState. It holds no options. Its views are sealed, and only the history opens them.
+func (s *Session) Save() []byte { return s.calls.save() }
 
 // Decide takes the request's JSON, or any value that marshals to it, such as an SDK's parameters.
 func (s *Session) Decide(ctx context.Context, request any) (*Decision, error) {
@@ -75,14 +82,18 @@ func (s *Session) Decide(ctx context.Context, request any) (*Decision, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply, err := s.tracker.decide(ctx, d, question{template: s.settings.template, needsPlan: true})
-	decision := &Decision{DecideResponse: reply}
+	s.calls.waitForReports(ctx)
+	template := s.calls.settings.template
+	decided, err := s.calls.decide(ctx, historyOf(d, template))
+	decision := &Decision{DecideResponse: decided}
 	if s.passesOver(err) {
 		decision = uncheckedDecision(err)
+		decision.call = uncheckedCall(d, template)
+		s.calls.update(func(k *known) { k.unchecked = decision.call })
 	} else if err != nil {
 		return nil, err
 	}
-	s.settings.tell(s.tracker, Event{Decision: decision})
+	s.calls.tell(Event{Decision: decision})
 	return decision, nil
 }
 
@@ -96,23 +107,22 @@ func (s *Session) Record(
 	if err != nil {
 		return nil, fmt.Errorf("ctxbudget: %w", err)
 	}
-	report.Ticket = s.tracker.snapshot().Ticket
+	k := s.calls.now()
+	report.Ticket, report.Unchecked = k.Ticket, k.unchecked
 	settings := reportSettings{request: report}
 	for _, option := range options {
 		option(&settings)
 	}
-	if len(report.Ticket) == 0 {
+	if len(report.Ticket) == 0 && report.Unchecked == nil {
 		return nil, nil
 	}
-	if settings.background {
-		s.tracker.reportLater(report)
-		return nil, nil
+	if !settings.background && report.Unchecked == nil {
+		if recorded, err := s.calls.report(ctx, report); !s.passesOver(err) {
+			return recorded, err
+		}
 	}
-	reply, err := s.tracker.report(ctx, report)
-	if s.passesOver(err) {
-		return nil, nil
-	}
-	return reply, err
+	s.calls.reportLater(report)
+	return nil, nil
 }
 
 // RecordError is Record for what an SDK returned as its error, or for an *HTTPError.
@@ -126,8 +136,8 @@ func (s *Session) RecordError(
 }
 
 func (s *Session) read(request any) (d *draft, whole []byte, err error) {
-	if d, whole, err = s.reader.read(request); err != nil {
-		s.tracker.forgetTicket()
+	d, whole, err = s.reader.read(request)
+	if s.calls.begin(d); err != nil {
 		return nil, nil, fmt.Errorf("ctxbudget: %w", err)
 	}
 	s.keys.Store(d.keys())
@@ -144,16 +154,14 @@ func (s *Session) reportOf(response any) (_ *budgetv1.RecordUsageRequest, err er
 	case error:
 		told = outcomeOfError(value)
 	default:
-		if told.body, err = responseBody(response); err != nil {
+		if told.body, err = responseBody(response, eventsPerEnd); err != nil {
 			return nil, err
 		}
 	}
 	keys, _ := s.keys.Load().([]string)
-	return told.withoutKeys(keys).asReport(s.reader.format, nil), nil
+	return told.withoutKeys(keys).asReport(s.reader.format), nil
 }
 
 func (s *Session) passesOver(err error) bool {
-	var failure *callError
-	return s.tracker.client.settings.failOpen && errors.As(err, &failure) &&
-		(failure.overRate || errors.Is(err, ErrUnavailable))
+	return s.calls.client.settings.failOpen && isOutage(err)
 }

@@ -2,6 +2,7 @@ package ctxbudget
 
 import (
 	"maps"
+	"time"
 
 	"ctxbudget.invalid/ctxbudget/budgetv1"
 )
@@ -19,14 +20,21 @@ const (
 )
 
 type sessionSettings struct {
-	saved       []byte
-	template    *budgetv1.DecideRequest
-	noSummaries bool
-	onEvent     func(Event)
+	saved             []byte
+	template          *budgetv1.DecideRequest
+	listener          *listener
+	mostConversations int
+
+	noSummaries, backgroundSummaries, shortenUserMessages bool
+	summaryModel                                          string
+	summaryTimeout                                        time.Duration
 }
 
-func newSessionSettings(options []SessionOption) sessionSettings {
-	settings := sessionSettings{template: &budgetv1.DecideRequest{}}
+func newSessionSettings(options []SessionOption, backgroundSummaries bool) sessionSettings {
+	settings := sessionSettings{
+		template: &budgetv1.DecideRequest{}, mostConversations: 2000,
+		backgroundSummaries: backgroundSummaries, summaryTimeout: 5 * time.Minute,
+	}
 	for _, option := range options {
 		option(&settings)
 	}
@@ -36,10 +44,44 @@ func newSessionSettings(options []SessionOption) sessionSettings {
 // A SessionOption configures a Session or a Transport. Most set a field of budgetv1.DecideRequest.
 type SessionOption func(*sessionSettings)
 
-// WithOnEvent is told of each decision and each remedy, on the goroutine that makes the request.
-// A panic in it is logged, and breaks no request.
+// WithOnEvent is told of each decision, each new remedy and each summary call, on the goroutine that
+// makes the request. A summary that ends between requests is told at the next one, or by Flush or
+// Close. A panic in it is logged, and breaks no request.
 func WithOnEvent(callback func(Event)) SessionOption {
-	return func(s *sessionSettings) { s.onEvent = callback }
+	return func(s *sessionSettings) {
+		if s.listener = nil; callback != nil {
+			s.listener = &listener{callback}
+		}
+	}
+}
+
+// WithSummaryModel names the model that writes summaries, on the agent's host.
+func WithSummaryModel(model string) SessionOption {
+	return func(s *sessionSettings) { s.summaryModel = model }
+}
+
+// WithSummaryTimeout bounds each summary call, in place of the request's deadline. The default is 5 minutes.
+func WithSummaryTimeout(timeout time.Duration) SessionOption {
+	return func(s *sessionSettings) { s.summaryTimeout = timeout }
+}
+
+// WithBackgroundSummaries has a summary prepared before it is needed. It is on for a Transport. For a
+// Session it is off, as Send's call must then be safe for concurrent use, also after Send has returned.
+func WithBackgroundSummaries(on bool) SessionOption {
+	return func(s *sessionSettings) { s.backgroundSummaries = on }
+}
+
+// WithShortenUserMessages lets the latest user message be shortened, for an agent whose tool output comes so.
+func WithShortenUserMessages(on bool) SessionOption {
+	return func(s *sessionSettings) { s.shortenUserMessages = on }
+}
+
+// WithObserve changes no request and buys no summary, and records what would have been done.
+func WithObserve(on bool) SessionOption { return func(s *sessionSettings) { s.template.Observe = on } }
+
+// WithMaxConversations bounds how many a Transport remembers. The default is 2,000.
+func WithMaxConversations(count int) SessionOption {
+	return func(s *sessionSettings) { s.mostConversations = count }
 }
 
 // WithSummaries, when off, has old history blanked and dropped, and no summary call is ever made.
@@ -99,7 +141,7 @@ type RecordOption func(*reportSettings)
 // WithDecision names the request that was answered, which calls that overlap must do.
 // The default is the session's last decision.
 func WithDecision(decision *Decision) RecordOption {
-	return func(s *reportSettings) { s.request.Ticket = decision.GetTicket() }
+	return func(s *reportSettings) { s.request.Ticket, s.request.Unchecked = decision.GetTicket(), decision.call }
 }
 
 // WithPurpose marks a summary or another side call, which teaches the service nothing.

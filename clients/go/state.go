@@ -5,22 +5,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 )
 
-const stateVersion = 1
+const stateVersion = 2
 
 var errDamagedState = errors.New("the state is damaged; pass what Save returned, or none")
 
-// state is what a session keeps across a restart. Every client reads and writes the same JSON.
-// Its slices are replaced and never changed, so a copy of it may be read without a lock.
+// state is what a conversation keeps across a restart. Every client reads and writes the same JSON.
 type state struct {
 	Version    int            `json:"version"`
 	SessionID  string         `json:"session_id"`
 	Generation uint64         `json:"generation"`
 	Ticket     []byte         `json:"ticket"`          // of the last decision; never nil
 	Responses  []keptResponse `json:"responses"`       // oldest first; never nil
-	Views      []*view        `json:"views,omitempty"` // oldest first
+	Views      []view         `json:"views,omitempty"` // oldest first
 }
 
 // A keptResponse is one that the provider keeps, with its next_ticket.
@@ -29,21 +27,49 @@ type keptResponse struct {
 	Ticket []byte `json:"ticket"`
 }
 
+// A view is what the service remembers of a fitting. Only the service can open it.
+type view struct {
+	Name   string `json:"name"`
+	Sealed []byte `json:"sealed"`
+}
+
 func newState(sessionID string) state {
 	return state{Version: stateVersion, SessionID: sessionID, Ticket: []byte{}, Responses: []keptResponse{}}
 }
 
-func loadState(saved []byte, sessionID string) (s state, err error) {
-	if len(saved) == 0 {
-		return newState(sessionID), nil
+// ticketAfter gives the ticket for a request that follows the response of that id, or nil.
+func (s state) ticketAfter(responseID string) (ticket []byte) {
+	for _, response := range s.Responses {
+		if response.ID == responseID {
+			ticket = response.Ticket
+		}
 	}
-	switch err := readSaved(saved, &s, &s.Version); {
-	case err != nil:
-		return s, err
-	case !s.isValid():
+	return ticket
+}
+
+func loadState(saved []byte) (state, error) {
+	var read struct {
+		state
+		Views []json.RawMessage `json:"views"`
+	}
+	if err := readSaved(saved, &read, &read.Version); err != nil {
+		return state{}, err
+	}
+	s := read.state
+	for i, raw := range read.Views {
+		var v view
+		if s.Version == 1 {
+			v = viewOfVersion1(i, raw)
+		} else if json.Unmarshal(raw, &v) != nil {
+			return s, errDamagedState
+		}
+		if v.Name == "" || v.Sealed == nil {
+			return s, errDamagedState
+		}
+		s.Views = appendKeeping(s.Views, v, viewsKept)
+	}
+	if s.Version = stateVersion; s.Ticket == nil || s.Responses == nil {
 		return s, errDamagedState
-	case s.SessionID != sessionID:
-		return s, fmt.Errorf("the state belongs to session %q; use that id", s.SessionID)
 	}
 	return s, nil
 }
@@ -52,15 +78,10 @@ func loadState(saved []byte, sessionID string) (s state, err error) {
 func readSaved(saved []byte, into any, version *int) error {
 	err := json.Unmarshal(bytes.TrimPrefix(saved, []byte("\ufeff")), into)
 	switch {
-	case *version != 0 && *version != stateVersion:
-		return errors.New("the state has an unknown version; upgrade the client, or pass none")
+	case *version < 0 || *version > stateVersion:
+		return fmt.Errorf("the state has the unknown version %d; upgrade the client, or pass none", *version)
 	case err != nil || *version == 0:
 		return errDamagedState
 	}
 	return nil
-}
-
-func (s state) isValid() bool {
-	return s.Ticket != nil && s.Responses != nil &&
-		!slices.ContainsFunc(s.Views, func(v *view) bool { return !v.isValid() })
 }

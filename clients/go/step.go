@@ -2,215 +2,153 @@ package ctxbudget
 
 // One model call of an agent, made to fit. Session.Send and Transport both run this.
 //
-//  1. The session's view replaces the start of the history, and the service decides on the result.
-//  2. Unless the answer is CONTINUE, Fit rewrites it. Each summary that Fit asks for is a call to
-//     the agent's own provider.
-//  3. The request goes out. A success is reported in the background and a failure at once, since
+//  1. A request that exactly extends the last one takes the shortcut, unless Decide asks for Fit.
+//  2. Any other goes to Fit with its whole history; see fitting.go.
+//  3. The request goes out. A good answer is reported in the background and any other at once, since
 //     the service may answer that deciding again can cure it.
 //
-// Whatever goes wrong with the service, the request goes out as far as it was fitted before.
+// Whatever goes wrong with the service, the request goes out as far as the shortcut takes it.
 
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
+	"crypto/rand"
 	"net/http"
 	"regexp"
-	"slices"
-
-	"google.golang.org/grpc"
 
 	"ctxbudget.invalid/ctxbudget/budgetv1"
 )
 
-const (
-	mostRetries = 4
-	// The service ends the rounds far sooner. This only guards against one that does not.
-	mostRounds = 200
-)
+const mostResends = 4
 
 var usageOption = regexp.MustCompile(`stream_options|include_usage`)
 
-// A provider is the way to the agent's model.
-type provider interface {
-	// ask sends the agent's request. A nil body stands for the caller's own, untouched.
-	ask(ctx context.Context, body []byte, watch watch) reply
-	// summarise reads its reply to the end.
-	summarise(ctx context.Context, body []byte) reply
-}
-
-// A reply is what the caller is to get, with what the service is to be told of it.
-type reply struct {
-	value   any
-	err     error
-	outcome *outcome // nil for a stream, and for what cannot be read
-}
-
-func (r reply) refused() bool { return r.outcome != nil && r.outcome.refused }
-
-// A watch says what to do with a reply that turns out to be a stream.
-type watch struct {
-	ended     func(outcome) // nil where the request was not checked
-	hideUsage bool          // the chunk with the usage was our idea, and the caller does not expect it
-}
-
 type step struct {
-	tracker  *tracker
-	settings sessionSettings
-	request  *draft
-	provider provider
-	keys     []string // which no report may quote
-	signed   bool     // a signed request can be measured, but not changed
-	// Whether the provider can take a usage chunk out of a stream again.
-	mayAskForUsage bool
-}
+	calls
+	request   history
+	provider  provider
+	keys      []string // which no report may quote
+	abilities *budgetv1.Abilities
+	hasWarned bool // a decision that calls for a cut has been told
 
-type prepared struct {
-	draft  *draft
-	ticket []byte // empty if the request goes out unchecked
-	fits   bool   // whether the service expects the provider to take it
+	// Only a Transport sets these.
+	signed         bool // a signed request can be measured, but not changed
+	mayAskForUsage bool // the provider can take a usage chunk out of a stream again
+	visit          *visit
 }
 
 func (s *step) run(ctx context.Context) reply {
 	var last reply
-	for retries := 0; retries <= mostRetries; retries++ {
-		ready, failed := s.prepare(ctx)
-		switch {
-		case failed != nil:
-			return *failed
-		case retries > 0 && !ready.fits:
-			return last
+	var cutOff *reply // an answer that the window may have cut short, which is better than none
+	for resends := 0; resends <= mostResends; resends++ {
+		ready, instead, err := s.prepare(ctx)
+		if err != nil {
+			instead = s.passOver(ctx, &ready, err)
 		}
-		var decideAgain bool
-		if last, decideAgain = s.send(ctx, ready); !decideAgain || s.signed {
+		if instead != nil {
+			return *cmp.Or(cutOff, instead)
+		}
+		if resends > 0 && !ready.fits {
 			break
 		}
+		var decideAgain bool
+		last, decideAgain = s.send(ctx, ready)
+		if last.remedies = ready.remedies; !decideAgain || s.signed || ready.observing {
+			break
+		}
+		if answer := last; cutOff == nil && answer.outcome.stoppedForLength() {
+			cutOff = &answer
+		}
+	}
+	if cutOff != nil && last.outcome != nil && !last.outcome.isUsable() {
+		return *cutOff
 	}
 	return last
 }
 
-// prepare gives the request to send, or the failure that takes its place.
-func (s *step) prepare(ctx context.Context) (prepared, *reply) {
-	d := s.request
-	if !s.signed {
-		d = throughViews(s.tracker.snapshot().Views, d)
+// passOver lets a request go on without the service. It gives a reply only if the caller has given up.
+func (s *step) passOver(ctx context.Context, ready *outgoing, err error) *reply {
+	if ended := callerEnded(ctx); ended != nil {
+		return &reply{err: ended}
 	}
-	q := question{template: s.settings.template, options: []grpc.CallOption{hurried{}}}
-	decided, err := s.tracker.decide(ctx, d, q)
-	if err != nil {
+	s.client.warn("requests go on without the service", err)
+	if len(ready.ticket) == 0 {
 		s.tell(Event{Decision: uncheckedDecision(err)})
-		return prepared{draft: d}, s.passOver(ctx, err)
-	}
-	s.tell(Event{Decision: &Decision{DecideResponse: decided}})
-	asItIs := prepared{draft: d, ticket: decided.Ticket, fits: decided.Action == Continue}
-	if asItIs.fits || s.signed {
-		return asItIs, nil
-	}
-
-	request := s.tracker.fitRequest(d, q)
-	request.NoSummaries = s.settings.noSummaries
-	fitted, summary, err := s.fit(ctx, request)
-	switch {
-	case err != nil:
-		return asItIs, s.passOver(ctx, err)
-	case fitted.Status == budgetv1.FitStatus_FIT_STATUS_SUMMARY_UNAVAILABLE:
-		return asItIs, summary
-	}
-	ready, err := s.accept(asItIs, fitted)
-	if err != nil {
-		return asItIs, s.passOver(ctx, err)
-	}
-	if ready.draft != d && d.follows() != "" {
-		// Fit's ticket leaves out the history that the provider keeps.
-		if again, err := s.tracker.decide(ctx, ready.draft, q); err == nil {
-			ready.ticket = again.Ticket
+		if last := s.now().shortcut; last.isExtendedBy(s.request) {
+			s.priced(nil, last.movedTo(s.request, nil))
 		}
 	}
-	return ready, nil
+	return nil
 }
 
-// fit makes the rounds of one fitting, and gives the last one's answer and the last summary call's.
-func (s *step) fit(
-	ctx context.Context, request *budgetv1.FitRequest,
-) (fitted *budgetv1.FitResponse, summary *reply, err error) {
-	for range mostRounds {
-		fitted, err = s.tracker.client.RPC().Fit(ctx, request, hurried{})
-		if fitted.GetStatus() != budgetv1.FitStatus_FIT_STATUS_SUMMARY_NEEDED {
-			return fitted, summary, err
+// prepare gives the request to send, also with an error, or the reply that takes its place.
+func (s *step) prepare(ctx context.Context) (ready outgoing, instead *reply, err error) {
+	s.hasWarned = false
+	s.begin(s.request.draft)
+	s.waitForReports(ctx)
+	ready, k := outgoing{draft: s.request.draft}, s.now()
+	var decided *budgetv1.DecideResponse
+	if s.signed || s.request.chained() {
+		decided, err = s.decide(ctx, s.request)
+	} else if last := k.shortcut; last.isExtendedBy(s.request) {
+		if ready = last.bodyFor(s.request); !k.hasUnseenResult {
+			decided, err = s.decideAfter(ctx, s.request.format, s.request.appended(last.count), last.ticket)
 		}
-		asking, err := readDraft(s.request.format, fitted.SummaryRequest)
-		if err != nil {
-			return nil, nil, err
-		}
-		answer := s.provider.summarise(ctx, asking.forProvider(s.request))
-		var told outcome
-		if summary = &answer; answer.outcome != nil {
-			told = answer.outcome.withoutKeys(s.keys)
-		}
-		request.Continuation = fitted.Continuation
-		request.Summary = &budgetv1.FitRequest_SummaryResponse{SummaryResponse: told.asResponse(asking.format)}
-		if told.refused {
-			request.Summary = &budgetv1.FitRequest_SummaryError{SummaryError: told.asError()}
+		if decided.GetObserving() && last.entries != nil {
+			// The policy has changed, and the ticket is for a body that may no longer be sent.
+			ready, decided = outgoing{draft: s.request.draft}, nil
+		} else if decided != nil {
+			s.priced(decided.Ticket, last.movedTo(s.request, decided.Ticket))
 		}
 	}
-	return nil, nil, fmt.Errorf("fitting did not end in %d rounds", mostRounds)
+	if err != nil {
+		return ready, nil, err
+	}
+	if decided == nil {
+		return s.fit(ctx, ready)
+	}
+
+	needsFit := decided.FitNeeded && !s.signed && decided.Action != OverBudget
+	if !needsFit || decided.Action != Continue {
+		s.hasWarned = true
+		s.tell(Event{Decision: &Decision{DecideResponse: decided}})
+	}
+	if decided.Action == OverBudget {
+		return ready, s.refuse(decided), nil
+	}
+	if ready = ready.withDecision(decided, decided.Action == Continue); needsFit {
+		return s.fit(ctx, ready)
+	}
+	return ready, nil, nil
 }
 
-func (s *step) accept(sent prepared, fitted *budgetv1.FitResponse) (prepared, error) {
-	for _, remedy := range fitted.Remedies {
-		s.tell(Event{Remedy: remedy})
-	}
-	s.tell(Event{Decision: &Decision{DecideResponse: fitted.Decision}})
-	for _, warning := range fitted.Decision.GetMeasurement().GetWarnings() {
-		if warning.Code == "SUMMARY_FAILED" {
-			s.tracker.client.warn("no summary", errors.New(warning.Message))
-		}
-	}
-	// With CANNOT_FIT the request goes out all the same, so that the provider's own answer decides.
-	sent.fits = fitted.Status == budgetv1.FitStatus_FIT_STATUS_FITS
-	if !sent.fits || len(fitted.Remedies) == 0 {
-		return sent, nil
-	}
-	d, err := readDraft(sent.draft.format, fitted.Body)
-	if err != nil {
-		return sent, err
-	}
-	for i := range d.messages {
-		d.messages[i].origin = notInHistory
-		if i < len(fitted.Origins) && fitted.Origins[i] >= 0 && int(fitted.Origins[i]) < len(sent.draft.messages) {
-			d.messages[i].origin = sent.draft.messages[fitted.Origins[i]].origin
-		}
-	}
-	ready := prepared{draft: d, ticket: fitted.Decision.GetTicket(), fits: true}
-	if d.messages == nil || !slices.Equal(digestsOf(d.messages), digestsOf(sent.draft.messages)) {
-		s.tracker.rewrote(s.request, d, fitted.Generation, ready.ticket)
-	}
-	return ready, nil
+func (s *step) refuse(decided *budgetv1.DecideResponse) *reply {
+	refusal := s.provider.refuse(decided.GetRefusal())
+	return &refusal
 }
 
 // send gives the provider's reply, and whether the service says to decide again.
-func (s *step) send(ctx context.Context, ready prepared) (reply, bool) {
-	template, servers := s.settings.template, &s.tracker.client.takesUsageOption
-	server := template.Host + " " + cmp.Or(template.Model, ready.draft.model())
+func (s *step) send(ctx context.Context, ready outgoing) (reply, bool) {
+	template, servers := s.settings.template, &s.client.takesUsageOption
+	server := template.Host + " " + cmp.Or(template.Model, ready.model())
 	takes, known := servers.Load(server)
 	var asking *draft
-	if s.mayAskForUsage && !s.signed && len(ready.ticket) > 0 && takes != false {
-		asking = ready.draft.askingForUsage()
+	if s.mayAskForUsage && s.mayChange(ready) && !ready.streamsUsage && takes != false {
+		asking = ready.askingForUsage()
 	}
 	if asking == nil {
-		return s.report(ctx, ready, s.ask(ctx, ready, ready.draft))
+		return s.settle(ctx, ready, s.ask(ctx, ready, ready.draft))
 	}
 
 	first := s.ask(ctx, ready, asking)
 	if !first.refused() {
 		servers.Store(server, true)
-		return s.report(ctx, ready, first)
+		return s.settle(ctx, ready, first)
 	}
 	status := first.outcome.status
 	isBadRequest := status == http.StatusBadRequest || status == http.StatusUnprocessableEntity
 	if !usageOption.Match(first.outcome.body) {
-		if _, decideAgain := s.report(ctx, ready, first); decideAgain || known || !isBadRequest {
+		if _, decideAgain := s.settle(ctx, ready, first); decideAgain || known || !isBadRequest {
 			return first, decideAgain
 		}
 	}
@@ -219,45 +157,59 @@ func (s *step) send(ctx context.Context, ready prepared) (reply, bool) {
 	if !second.refused() {
 		servers.Store(server, false)
 	}
-	return s.report(ctx, ready, second)
+	return s.settle(ctx, ready, second)
 }
 
-func (s *step) ask(ctx context.Context, ready prepared, d *draft) reply {
+func (s *step) mayChange(ready outgoing) bool {
+	return len(ready.ticket) > 0 && !s.signed && !ready.observing
+}
+
+func (s *step) ask(ctx context.Context, ready outgoing, d *draft) reply {
 	var body []byte
-	if d != s.request {
-		body = d.forProvider(s.request)
+	if d != s.request.draft {
+		body = d.forProvider(s.request.withheld)
 	}
-	w := watch{hideUsage: d != ready.draft}
-	// A long stream keeps this function alive, so it holds no part of the prompt.
-	if tracker, format, keys, ticket := s.tracker, d.format, s.keys, ready.ticket; len(ticket) > 0 {
-		w.ended = func(o outcome) { tracker.reportLater(o.withoutKeys(keys).asReport(format, ticket)) }
-	}
-	return s.provider.ask(ctx, body, w)
+	// A long stream keeps these alive, so they hold no part of the prompt.
+	calls, reportOf := s.calls, s.reporter(ready)
+	ended := func(o outcome) { calls.reportLater(reportOf(o)) }
+	return s.provider.ask(ctx, body, watch{ended: ended, mayCure: s.mayChange(ready), hideUsage: d != ready.draft})
 }
 
-func (s *step) report(ctx context.Context, ready prepared, r reply) (_ reply, decideAgain bool) {
-	if r.outcome == nil || len(ready.ticket) == 0 {
+// settle reports a reply that is not a stream.
+func (s *step) settle(ctx context.Context, ready outgoing, r reply) (_ reply, decideAgain bool) {
+	if r.outcome == nil {
 		return r, false
 	}
-	report := r.outcome.withoutKeys(s.keys).asReport(ready.draft.format, ready.ticket)
-	if r.outcome.isUsable() || ctx.Err() != nil {
-		s.tracker.reportLater(report)
+	report := s.reporter(ready)(*r.outcome)
+	if len(ready.ticket) == 0 || ctx.Err() != nil || (r.outcome.isUsable() && !r.outcome.stoppedForLength()) {
+		s.reportLater(report)
 		return r, false
 	}
-	recorded, err := s.tracker.report(ctx, report, hurried{})
+	recorded, err := s.report(ctx, report)
 	if err != nil {
-		s.passOver(ctx, err)
+		s.reportLater(report)
 	}
 	return r, recorded.GetDecideAgain()
 }
 
-// passOver logs a failed call to the service. It gives a reply only if the caller has given up.
-func (s *step) passOver(ctx context.Context, err error) *reply {
-	if ended := callerEnded(ctx); ended != nil {
-		return &reply{err: ended}
+// reporter gives the way to make the report of a request from its outcome.
+func (s *step) reporter(ready outgoing) func(outcome) *budgetv1.RecordUsageRequest {
+	format, keys, ticket, isPartlyPriced := ready.format, s.keys, ready.ticket, ready.isPartlyPriced
+	var unchecked *budgetv1.UncheckedCall
+	if len(ticket) == 0 {
+		unchecked = uncheckedCall(ready.draft, s.settings.template)
 	}
-	s.tracker.client.warn("requests go on without the service", err)
-	return nil
+	return func(o outcome) *budgetv1.RecordUsageRequest {
+		report := o.withoutKeys(keys).asReport(format)
+		report.Ticket, report.Unchecked = ticket, unchecked
+		if isPartlyPriced && !o.refused {
+			report.Purpose = budgetv1.Purpose_PURPOSE_OTHER // its count is of more than the ticket's prompt
+		}
+		return report
+	}
 }
 
-func (s *step) tell(event Event) { s.settings.tell(s.tracker, event) }
+func uncheckedCall(d *draft, template *budgetv1.DecideRequest) *budgetv1.UncheckedCall {
+	model := cmp.Or(template.Model, d.model())
+	return &budgetv1.UncheckedCall{Id: rand.Text(), Model: model, Host: template.Host, Labels: template.Labels}
+}

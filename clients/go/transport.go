@@ -5,17 +5,25 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
+
+	"ctxbudget.invalid/ctxbudget/budgetv1"
 )
 
-// SessionHeader names the session of a request. It is removed before the request goes out.
-const SessionHeader = "X-Ctxbudget-Session"
+// All request headers that begin with "X-Ctxbudget-" are removed before the request goes out.
+const (
+	// SessionHeader names the session of a request.
+	SessionHeader = "X-Ctxbudget-Session"
+	// LabelHeader, followed by a label's name, adds that label to a request.
+	LabelHeader = "X-Ctxbudget-Label-"
+	// FittedHeader is on the response to a request that was changed, and names the remedies.
+	FittedHeader = "X-Ctxbudget-Fitted"
+)
 
 type sessionKey struct{}
 
@@ -28,9 +36,10 @@ func ContextWithSession(ctx context.Context, id string) context.Context {
 // A Transport makes each model call fit its context window, and lets all other requests pass. Any
 // number of agents may share it. Without the service, requests go out unchecked.
 type Transport struct {
-	base          http.RoundTripper
-	settings      sessionSettings
-	conversations conversations
+	client   *Client
+	base     http.RoundTripper
+	settings sessionSettings
+	memory   atomic.Pointer[memory]
 }
 
 // Transport wraps base, or http.DefaultTransport if that is nil:
@@ -39,7 +48,8 @@ type Transport struct {
 //
 // A state given WithState that cannot be read is logged; Restore returns the error instead.
 func (c *Client) Transport(base http.RoundTripper, options ...SessionOption) *Transport {
-	t := &Transport{base: base, settings: newSessionSettings(options), conversations: conversations{client: c}}
+	t := &Transport{client: c, base: base, settings: newSessionSettings(options, true)}
+	t.memory.Store(newMemory(t.settings.mostConversations))
 	if base == nil {
 		t.base = http.DefaultTransport
 	}
@@ -49,8 +59,8 @@ func (c *Client) Transport(base http.RoundTripper, options ...SessionOption) *Tr
 	return t
 }
 
-// Save gives JSON for Restore. It holds summaries and shortened messages, which are prompt text.
-func (t *Transport) Save() []byte { return t.conversations.save() }
+// Save gives JSON for Restore. Its views are sealed, and only their histories open them.
+func (t *Transport) Save() []byte { return t.memory.Load().save() }
 
 // Restore replaces what the transport remembers with what Save returned. Empty state changes nothing,
 // and neither does state that cannot be read.
@@ -58,9 +68,11 @@ func (t *Transport) Restore(saved []byte) error {
 	if len(saved) == 0 {
 		return nil
 	}
-	if err := t.conversations.restore(saved); err != nil {
+	restored, err := loadMemory(saved, t.settings.mostConversations)
+	if err != nil {
 		return fmt.Errorf("ctxbudget: %w", err)
 	}
+	t.memory.Store(restored)
 	return nil
 }
 
@@ -72,16 +84,8 @@ func (t *Transport) CloseIdleConnections() {
 // RoundTrip may call the provider several times: for summaries, and after a refusal that fitting can
 // cure. It gives the last response as it came, error or not.
 func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx := request.Context()
-	name, _ := ctx.Value(sessionKey{}).(string)
-	if named := request.Header.Values(SessionHeader); len(named) > 0 {
-		name = named[0]
-		// A signature that covers the header would not hold without it.
-		if !strings.Contains(request.Header.Get("Authorization"), strings.ToLower(SessionHeader)) {
-			request = request.Clone(ctx)
-			request.Header.Del(SessionHeader)
-		}
-	}
+	request = request.Clone(request.Context())
+	own := takeOwnHeaders(request.Header)
 	route, ok := routeOf(request.URL)
 	if !ok || request.Method != http.MethodPost || request.Body == nil || request.Header.Get("Content-Encoding") != "" {
 		return t.base.RoundTrip(request)
@@ -93,93 +97,66 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	provider := &httpProvider{base: t.base, request: request, original: body.Bytes(), route: route}
-	var last reply
-	if d, err := readDraft(route.format, provider.original); err == nil && route.isModelCall(d) {
-		provider.streamed = route.streamed || string(d.setting("stream")) == "true"
-		last = t.run(provider, d, name)
-	} else {
-		last = provider.ask(ctx, nil, watch{}) // the provider's own answer says what is wrong with it
+	d, err := readDraft(route.format, provider.original)
+	if err != nil || !route.isModelCall(d) {
+		return t.base.RoundTrip(provider.with(nil)) // the provider's own answer says what is wrong with it
 	}
+	last := t.run(provider, d, own)
 	response, _ := last.value.(*http.Response)
+	if response != nil && len(last.remedies) > 0 {
+		var names []string
+		for _, kind := range last.remedies {
+			names = append(names, strings.ToLower(strings.TrimPrefix(kind.String(), "REMEDY_KIND_")))
+		}
+		if response.Header == nil {
+			response.Header = http.Header{}
+		}
+		response.Header.Set(FittedHeader, strings.Join(names, ", "))
+	}
 	return response, last.err
 }
 
-func (t *Transport) run(provider *httpProvider, d *draft, name string) reply {
-	request, settings := provider.request, t.settings
-	settings.template = proto.CloneOf(settings.template)
-	settings.template.Host = cmp.Or(settings.template.Host, request.URL.Host)
-	settings.template.Model = cmp.Or(settings.template.Model, provider.route.modelOf(d, request.Header))
-	conversation := t.conversations.enter(d, d.format.String()+" "+request.URL.Host, name)
-	defer t.conversations.leave(conversation)
+// takeOwnHeaders gives ours by their names in lower case.
+func takeOwnHeaders(header http.Header) map[string]string {
+	own := map[string]string{}
+	for key, values := range header {
+		if name := strings.ToLower(key); strings.HasPrefix(name, "x-ctxbudget-") && len(values) > 0 {
+			own[name] = strings.ToValidUTF8(values[0], "\ufffd")
+			// A signature that covers the header would not hold without it.
+			if !strings.Contains(header.Get("Authorization"), name) {
+				delete(header, key)
+			}
+		}
+	}
+	return own
+}
+
+func (t *Transport) run(provider *httpProvider, d *draft, own map[string]string) (last reply) {
+	request, route, settings := provider.request, provider.route, t.settings
+	template := proto.CloneOf(settings.template)
+	template.Host, template.Model = cmp.Or(template.Host, route.host), cmp.Or(template.Model, route.modelOf(d))
+	for header, value := range own {
+		if label, ok := strings.CutPrefix(header, strings.ToLower(LabelHeader)); ok {
+			proto.Merge(template, &budgetv1.DecideRequest{Labels: map[string]string{label: value}})
+		}
+	}
+	settings.template, provider.streamed = template, route.streamed || string(d.setting("stream")) == "true"
+	abilities := &budgetv1.Abilities{
+		Parallel: true, Background: settings.backgroundSummaries, Streaming: budgetv1.Streaming_STREAMING_AS_THE_AGENT,
+	}
+	if route.streamed {
+		abilities.Streaming = budgetv1.Streaming_STREAMING_BY_URL
+	}
+
+	ofContext, _ := request.Context().Value(sessionKey{}).(string)
+	history := historyOf(d, template)
+	visit := t.memory.Load().enter(history, cmp.Or(own[strings.ToLower(SessionHeader)], ofContext), template.Host, request.URL.Host)
+	defer func() { visit.leave(len(last.remedies) > 0) }()
 	step := step{
-		tracker: conversation.tracker, settings: settings, request: d, provider: provider,
+		calls:   calls{conversation: visit.held.conversation, client: t.client, settings: settings, inStep: true},
+		request: history, provider: provider, abilities: abilities, visit: visit,
 		keys:   slices.Concat(d.keys(), keysAmong(request.Header), keysAmong(request.URL.Query())),
 		signed: isSigned(request), mayAskForUsage: true,
 	}
 	return step.run(request.Context())
-}
-
-// An httpProvider sends bodies the way that the SDK's own request was to go.
-type httpProvider struct {
-	base     http.RoundTripper
-	request  *http.Request
-	original []byte
-	route    route
-	streamed bool
-	asked    bool
-}
-
-func (p *httpProvider) ask(_ context.Context, body []byte, watch watch) reply {
-	request := p.with(p.request.URL, body, !p.asked)
-	p.asked = true
-	if watch.ended != nil {
-		acceptOnlyGzip(request)
-	}
-	return p.exchange(request, func(r *http.Response) reply { return watchResponse(r, p.streamed, watch) })
-}
-
-func (p *httpProvider) summarise(_ context.Context, body []byte) reply {
-	request := p.with(p.route.plainURL, body, false)
-	if strings.Contains(request.Header.Get("Accept"), "stream") {
-		request.Header.Set("Accept", "application/json")
-	}
-	acceptOnlyGzip(request)
-	return p.exchange(request, readWhole)
-}
-
-// with gives a copy of the request with another body, or with its own if that is nil.
-func (p *httpProvider) with(address *url.URL, body []byte, isFirstSend bool) *http.Request {
-	request := p.request.Clone(p.request.Context())
-	if body == nil {
-		body = p.original
-	} else {
-		for _, name := range []string{"Content-Length", "Content-Md5", "Content-Digest"} {
-			request.Header.Del(name)
-		}
-	}
-	if !isFirstSend {
-		// A provider answers a key that it has seen as it did the first time.
-		request.Header.Del("Idempotency-Key")
-	}
-	request.URL, request.ContentLength, request.TransferEncoding = address, int64(len(body)), nil
-	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	request.Body, _ = request.GetBody()
-	return request
-}
-
-func (p *httpProvider) exchange(request *http.Request, read func(*http.Response) reply) reply {
-	response, err := p.base.RoundTrip(request)
-	if err != nil {
-		failure := outcomeOfError(err)
-		return reply{err: err, outcome: &failure}
-	}
-	return read(response)
-}
-
-// acceptOnlyGzip keeps the provider from answering in an encoding that Go's library cannot read.
-func acceptOnlyGzip(request *http.Request) {
-	accepted := request.Header.Get("Accept-Encoding")
-	if !isSigned(request) && (strings.Contains(accepted, "br") || strings.Contains(accepted, "zstd")) {
-		request.Header.Set("Accept-Encoding", "gzip")
-	}
 }

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"ctxbudget.invalid/ctxbudget/budgetv1"
 )
 
 // silentClient has a service that takes connections and never answers.
@@ -53,7 +55,7 @@ func post(ctx context.Context, transport http.RoundTripper, body string) error {
 
 func TestAHungServiceIsWaitedForOnceAndAPanickingCallbackBreaksNothing(t *testing.T) {
 	var logged bytes.Buffer
-	client := silentClient(t, WithTimeout(50*time.Millisecond), WithLogger(slog.New(slog.NewTextHandler(&logged, nil))))
+	client := silentClient(t, WithTimeout(200*time.Millisecond), WithLogger(slog.New(slog.NewTextHandler(&logged, nil))))
 	var sent, sessions []string
 	transport := client.Transport(providerFunc(func(request *http.Request) {
 		body, _ := io.ReadAll(request.Body)
@@ -86,87 +88,27 @@ func TestACallerThatGivesUpSendsNothing(t *testing.T) {
 	}
 }
 
-func TestURLsGiveTheFormatTheModelAndThePlainTwin(t *testing.T) {
+func TestURLsGiveTheFormatTheHostTheModelAndTheSummarysURL(t *testing.T) {
 	for address, want := range map[string]string{
-		"/openai/deployments/prod/chat/completions?api-version=1": "FORMAT_OPENAI_CHAT prod /openai/deployments/prod/chat/completions?api-version=1",
-		"/v1beta/models/g:streamGenerateContent?alt=sse&key=k":    "FORMAT_GEMINI g /v1beta/models/g:generateContent?key=k",
-		"/publishers/anthropic/models/claude@1:streamRawPredict":  "FORMAT_ANTHROPIC_MESSAGES claude@1 /publishers/anthropic/models/claude@1:rawPredict",
-		"/model/arn%3Aa%2Fb/converse-stream":                      "FORMAT_BEDROCK_CONVERSE arn:a/b /model/arn%3Aa%2Fb/converse",
+		"/v1/chat/completions":                                    "OPENAI_CHAT h  /v1/chat/completions",
+		"/big/v1/messages/":                                       "ANTHROPIC_MESSAGES h/big  /big/v1/messages/",
+		"/abcdefghijklmnopqrstuvwxyz/responses":                   "OPENAI_RESPONSES h/71c480df  /abcdefghijklmnopqrstuvwxyz/responses",
+		"/openai/deployments/prod/chat/completions?api-version=1": "OPENAI_CHAT h/openai/deployments/prod prod /openai/deployments/a%2Fb/chat/completions?api-version=1",
+		"/v1beta/models/g:streamGenerateContent?alt=sse&key=k":    "GEMINI h g /v1beta/models/a%2Fb:generateContent?key=k",
+		"/publishers/anthropic/models/claude@1:streamRawPredict":  "ANTHROPIC_MESSAGES h/publishers/anthropic claude@1 /publishers/anthropic/models/a%2Fb:rawPredict",
+		"/model/arn%3Aa%2Fc/converse-stream":                      "BEDROCK_CONVERSE h arn:a/c /model/a%2Fb/converse",
 		"/publishers/anthropic/models/count-tokens:rawPredict":    "",
 		"/v1/messages/count_tokens":                               "",
 		"/v1/responses/compact":                                   "",
 	} {
-		parsed, _ := url.Parse(address)
+		parsed, _ := url.Parse("http://h" + address)
 		got := ""
 		if route, ok := routeOf(parsed); ok {
-			got = fmt.Sprintf("%s %s %s", route.format, route.model, route.plainURL)
+			summary := strings.TrimPrefix(route.summaryURL(&budgetv1.SummaryCall{Model: "a/b"}), "http://h")
+			got = fmt.Sprintf("%s %s %s %s", strings.TrimPrefix(route.format.String(), "FORMAT_"), route.host, route.model, summary)
 		}
 		if got != want {
 			t.Errorf("%s: got %q", address, got)
 		}
-	}
-}
-
-func TestOneOffCallsAreForgottenBeforeAConversationWithAView(t *testing.T) {
-	var cs conversations
-	visit := func(fit bool, texts ...string) *conversation {
-		request, _ := readDraft(OpenAIChat, []byte(chat(texts...)))
-		c := cs.enter(request, "scope", "")
-		if fit {
-			c.tracker.rewrote(request, request.withMessages(request.messages[1:]), 1, nil)
-		}
-		cs.leave(c)
-		return c
-	}
-	fitted, plain := visit(true, "task", "b"), visit(false, "another task")
-	for number := range mostOfEachKind {
-		visit(false, fmt.Sprint(number))
-	}
-	if len(cs.all) != mostOfEachKind+1 || visit(false, "task", "b", "c") != fitted || visit(false, "another task", "b") == plain {
-		t.Errorf("the wrong ones are among the %d conversations", len(cs.all))
-	}
-}
-
-func TestDamagedStateIsRefusedAndChangesNothing(t *testing.T) {
-	transport := silentClient(t).Transport(nil)
-	request, _ := readDraft(OpenAIChat, []byte(chat("a", "b")))
-	c := transport.conversations.enter(request, "scope", "")
-	c.tracker.rewrote(request, request.withMessages([]piece{request.messages[0], newPiece([]byte(`{}`), notInHistory)}), 1, nil)
-	saved := string(transport.Save())
-	for before, after := range map[string]string{
-		`[0,"{}"]`: `[2,"{}"]`, `"{}"`: `"{"`, `"views":[`: `"views":[null,`, `"digests":[`: `"digests":["",`,
-		`"conversations"`: `"others"`, `"version":1`: `"version":2`,
-	} {
-		if err := transport.Restore([]byte(strings.Replace(saved, before, after, 1))); err == nil {
-			t.Errorf("%s was taken", after)
-		}
-	}
-	if err := transport.Restore([]byte("\ufeff" + string(transport.Save()) + "\r\n")); err != nil || string(transport.Save()) != saved {
-		t.Errorf("got %v and %s", err, transport.Save())
-	}
-}
-
-func TestBackgroundReportsKeepTheirOrderAndTheirBound(t *testing.T) {
-	var failures []error
-	var order []int
-	queue := background{last: map[string]chan struct{}{}, onFailure: func(err error) { failures = append(failures, err) }}
-	gate := make(chan struct{})
-	for number := range mostWaitingReports + 1 {
-		queue.add("s", 1, func() error {
-			<-gate
-			order = append(order, number)
-			return nil
-		})
-	}
-	if queue.waitForAll(t.Context(), time.Millisecond) == nil {
-		t.Error("a flush succeeded while reports were waiting")
-	}
-	close(gate)
-	if err := queue.waitForAll(t.Context(), time.Minute); err != nil {
-		t.Fatal(err)
-	}
-	queue.add("s", mostWaitingBytes+1, nil)
-	if len(order) != mostWaitingReports || !slices.IsSorted(order) || !slices.Equal(failures, []error{errQueueFull, errQueueFull}) {
-		t.Errorf("sent %d, with the failures %v", len(order), failures)
 	}
 }

@@ -14,8 +14,10 @@ import (
 
 	"github.com/anthropics/anthropic-sdk-go"
 	claudeoption "github.com/anthropics/anthropic-sdk-go/option"
+	claudeparam "github.com/anthropics/anthropic-sdk-go/packages/param"
 	"github.com/openai/openai-go/v3"
 	gptoption "github.com/openai/openai-go/v3/option"
+	"github.com/openai/openai-go/v3/packages/param"
 
 	"ctxbudget.invalid/ctxbudget"
 )
@@ -65,6 +67,8 @@ func workOnChat(name string) string {
 		Tools:    []openai.ChatCompletionToolUnionParam{openai.ChatCompletionFunctionTool(tool)},
 		Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage(task)},
 	}
+	params.Tools = append(params.Tools,
+		param.Override[openai.ChatCompletionToolUnionParam](ctxbudget.RecallTool(ctxbudget.OpenAIChat)))
 	params.SetExtraFields(map[string]any{"api_key": inArgument})
 	for range 50 {
 		var answer *openai.ChatCompletion
@@ -107,6 +111,8 @@ func workOnAnthropic(name string) string {
 		Model: anthropic.Model(options.Model), MaxTokens: 1000, Tools: []anthropic.ToolUnionParam{tool},
 		Messages: []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock(task))},
 	}
+	params.Tools = append(params.Tools,
+		claudeparam.Override[anthropic.ToolUnionParam](ctxbudget.RecallTool(ctxbudget.AnthropicMessages)))
 	server := map[string]any{"type": "url", "name": "tides", "url": options.URL, "authorization_token": inArgument}
 	params.SetExtraFields(map[string]any{"mcp_servers": []any{server}})
 	for range 50 {

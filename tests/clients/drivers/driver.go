@@ -28,6 +28,9 @@ type command struct {
 	Do, ID, Format, Purpose, Body, Method string
 	URL, State                            string
 	Background                            bool
+	Read                                  *bool
+	Timeout                               float64
+	MaxConversations                      int `json:"max_conversations"`
 	Env, Headers                          map[string]string
 	Request, Response                     any
 	Edits                                 [][2]any
@@ -39,11 +42,16 @@ type command struct {
 		Address, State, Model, Policy string
 		Host                          string
 		Summaries                     *bool
-		CompactAtTokens               uint32 `json:"compact_at_tokens"`
-		APIKey                        string `json:"api_key"`
-		TLSCA                         string `json:"tls_ca"`
-		ClientCert                    string `json:"client_cert"`
-		ClientKey                     string `json:"client_key"`
+		Observe                       bool
+		SummaryModel                  string  `json:"summary_model"`
+		SummaryTimeout                float64 `json:"summary_timeout"`
+		BackgroundSummaries           *bool   `json:"background_summaries"`
+		ShortenUserMessages           bool    `json:"shorten_user_messages"`
+		CompactAtTokens               uint32  `json:"compact_at_tokens"`
+		APIKey                        string  `json:"api_key"`
+		TLSCA                         string  `json:"tls_ca"`
+		ClientCert                    string  `json:"client_cert"`
+		ClientKey                     string  `json:"client_key"`
 		Plaintext                     *bool
 		Timeout                       *float64
 		FailOpen                      bool   `json:"fail_open"`
@@ -60,7 +68,7 @@ var (
 	session   *ctxbudget.Session
 	transport *ctxbudget.Transport
 	held      any
-	events    []object
+	events    = new([]object)
 	decisions []*ctxbudget.Decision
 )
 
@@ -90,14 +98,24 @@ func run(c command) (object, error) {
 	case "send":
 		return send(c)
 	case "http_open":
-		transport, events = client.Transport(nil, sessionOptions(c)...), nil
+		transport = client.Transport(nil, sessionOptions(c)...)
 		return nil, transport.Restore([]byte(c.State))
 	case "http":
-		return answerOf(post(transport, c.URL, c.Headers, []byte(c.Body)))
+		body, fitted, err := post(ctx, transport, c, []byte(c.Body))
+		answer := answerOf(body, err)
+		answer["fitted"] = fitted
+		return answer, nil
+	case "events":
+		return object{"events": takeEvents()}, nil
+	case "close":
+		return nil, client.Close()
+	case "recall_tool":
+		return object{"tool": ctxbudget.RecallTool(formatOf(c)), "result": ctxbudget.RecallHistory("a name", "")}, nil
 	case "http_save":
 		return object{"state": string(transport.Save())}, nil
 	case "flush":
-		return nil, client.Flush(ctx)
+		client.Flush(ctx) // the other clients' flush gives up in silence
+		return nil, nil
 	case "decide":
 		return decide(c)
 	case "record":
@@ -136,7 +154,7 @@ func connect(c command) (err error) {
 		os.Setenv(name, value)
 	}
 	if client != nil {
-		client.Close()
+		go client.Close() // its service may be gone, and then its reports are waited for
 	}
 	o := c.Options
 	options := []ctxbudget.Option{
@@ -147,7 +165,7 @@ func connect(c command) (err error) {
 		options = append(options, ctxbudget.WithPlaintext(*o.Plaintext))
 	}
 	if o.Timeout != nil {
-		options = append(options, ctxbudget.WithTimeout(time.Duration(*o.Timeout*float64(time.Second))))
+		options = append(options, ctxbudget.WithTimeout(seconds(*o.Timeout)))
 	}
 	client, err = ctxbudget.NewClient(options...)
 	return err
@@ -158,7 +176,18 @@ func sessionOptions(c command) []ctxbudget.SessionOption {
 	options := []ctxbudget.SessionOption{
 		ctxbudget.WithState([]byte(o.State)), ctxbudget.WithModel(o.Model),
 		ctxbudget.WithPolicy(o.Policy), ctxbudget.WithLabels(o.Labels), ctxbudget.WithHost(o.Host),
-		ctxbudget.WithSummaries(o.Summaries == nil || *o.Summaries), ctxbudget.WithOnEvent(onEvent),
+		ctxbudget.WithSummaries(o.Summaries == nil || *o.Summaries), ctxbudget.WithOnEvent(newListener()),
+		ctxbudget.WithSummaryModel(o.SummaryModel), ctxbudget.WithObserve(o.Observe),
+		ctxbudget.WithShortenUserMessages(o.ShortenUserMessages),
+	}
+	if o.BackgroundSummaries != nil {
+		options = append(options, ctxbudget.WithBackgroundSummaries(*o.BackgroundSummaries))
+	}
+	if o.SummaryTimeout > 0 {
+		options = append(options, ctxbudget.WithSummaryTimeout(seconds(o.SummaryTimeout)))
+	}
+	if c.MaxConversations > 0 {
+		options = append(options, ctxbudget.WithMaxConversations(c.MaxConversations))
 	}
 	if o.CompactAtTokens > 0 {
 		options = append(options, ctxbudget.WithCompactAtTokens(o.CompactAtTokens))
@@ -175,54 +204,94 @@ func sessionOptions(c command) []ctxbudget.SessionOption {
 	return options
 }
 
+func seconds(count float64) time.Duration { return time.Duration(count * float64(time.Second)) }
+
+func formatOf(c command) ctxbudget.Format {
+	return budgetv1.Format(budgetv1.Format_value["FORMAT_"+c.Format])
+}
+
 func open(c command) (err error) {
-	decisions, events = nil, nil
-	format := budgetv1.Format(budgetv1.Format_value["FORMAT_"+c.Format])
-	session, err = client.Session(c.ID, format, sessionOptions(c)...)
+	decisions = nil
+	session, err = client.Session(c.ID, formatOf(c), sessionOptions(c)...)
 	return err
 }
 
-func onEvent(event ctxbudget.Event) {
-	if event.Remedy != nil {
-		events = append(events, object{"session_id": event.SessionID, "remedy": event.Remedy.Kind.String()})
-	} else {
-		events = append(events, object{"session_id": event.SessionID, "action": event.Decision.Action.String()})
+// newListener starts a new list of events, which no earlier session's can get into.
+func newListener() func(ctxbudget.Event) {
+	list := new([]object)
+	events = list
+	return func(event ctxbudget.Event) {
+		told := object{"session_id": event.SessionID}
+		switch {
+		case event.Decision != nil:
+			told["action"] = event.Decision.Action.String()
+		case event.Observed:
+			told["observed"] = event.Remedy.Kind.String()
+		case event.Remedy != nil:
+			told["remedy"] = event.Remedy.Kind.String()
+		case event.Summary.Failure != "":
+			told["summary"] = "failed"
+		case event.Summary.Prepared:
+			told["summary"] = "prepared"
+		default:
+			told["summary"] = "made"
+		}
+		*list = append(*list, told)
 	}
+}
+
+func takeEvents() []object {
+	taken := append([]object{}, *events...)
+	*events = nil
+	return taken
 }
 
 func send(c command) (object, error) {
-	return answerOf(session.Send(ctx, c.Request, func(_ context.Context, body []byte) (any, error) {
-		return post(http.DefaultTransport, c.URL, map[string]string{"Content-Type": "application/json"}, body)
-	}))
+	c.Headers = map[string]string{"Content-Type": "application/json"}
+	return answerOf(session.Send(ctx, c.Request, func(ctx context.Context, request []byte) (any, error) {
+		body, _, err := post(ctx, http.DefaultTransport, c, request)
+		return body, err
+	})), nil
 }
 
-func post(through http.RoundTripper, url string, headers map[string]string, body []byte) (any, error) {
-	request, err := http.NewRequest("POST", url, bytes.NewReader(body))
+func post(ctx context.Context, through http.RoundTripper, c command, body []byte) (_ string, fitted any, _ error) {
+	request, err := http.NewRequestWithContext(ctx, "POST", c.URL, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	for name, value := range headers {
+	for name, value := range c.Headers {
 		request.Header.Set(name, value)
 	}
-	response, err := (&http.Client{Transport: through}).Do(request)
+	response, err := (&http.Client{Transport: through, Timeout: seconds(c.Timeout)}).Do(request)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
 	defer response.Body.Close()
-	if body, err = io.ReadAll(response.Body); err == nil && response.StatusCode >= 400 {
-		return nil, &ctxbudget.HTTPError{StatusCode: response.StatusCode, Body: body}
+	if remedies := response.Header.Get(ctxbudget.FittedHeader); remedies != "" {
+		fitted = remedies
 	}
-	return string(body), err
+	if body = nil; c.Read == nil || *c.Read {
+		body, err = io.ReadAll(response.Body)
+	}
+	if err == nil && response.StatusCode >= 400 {
+		err = &ctxbudget.HTTPError{StatusCode: response.StatusCode, Body: body}
+	}
+	return string(body), fitted, err
 }
 
-func answerOf(body any, err error) (object, error) {
-	answer := object{"status": http.StatusOK, "body": body, "events": append([]object{}, events...)}
-	events = nil
+func answerOf(body any, err error) object {
+	answer := object{"status": http.StatusOK, "body": body, "events": takeEvents()}
 	var refusal *ctxbudget.HTTPError
-	if errors.As(err, &refusal) {
-		answer["status"], answer["body"], err = refusal.StatusCode, string(refusal.Body), nil
+	var overBudget *ctxbudget.OverBudgetError
+	switch {
+	case errors.As(err, &refusal):
+		answer["status"], answer["body"] = refusal.StatusCode, string(refusal.Body)
+	case errors.As(err, &overBudget):
+		answer["status"], answer["body"], answer["budget"] = overBudget.StatusCode, string(overBudget.Body), overBudget.Budget
+	case err != nil:
+		answer["status"], answer["body"] = 0, err.Error()
 	}
-	return answer, err
+	return answer
 }
 
 func decide(c command) (object, error) {

@@ -54,9 +54,12 @@ func main() {
 }
 
 func show(event ctxbudget.Event) {
-	if decision := event.Decision; decision != nil {
+	switch decision := event.Decision; {
+	case decision != nil:
 		fmt.Printf("%s: %s\n", strings.TrimPrefix(decision.Action.String(), "ACTION_"), decision.Explanation)
-	} else {
+	case event.Summary != nil:
+		fmt.Printf("SUMMARY: %s\n", event.Summary.Explanation)
+	default:
 		fmt.Printf("%s: %s\n", strings.TrimPrefix(event.Remedy.Kind.String(), "REMEDY_KIND_"), event.Remedy.Explanation)
 	}
 }

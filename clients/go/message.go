@@ -4,50 +4,28 @@ package ctxbudget
 // one pass of a fast hash, and parses only what it has not seen before.
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/json"
 	"hash/maphash"
 	"sync"
 )
 
-type digest = [sha256.Size]byte
+type digest [sha256.Size]byte
 
-// A piece is one message or setting of a request.
-type piece struct {
-	raw []byte
-	identity
-	// A message's index in the harness's own history, or notInHistory.
-	origin int
+// A message is one element of a request's history.
+type message struct {
+	raw    []byte
+	digest digest // the same wherever the cache markers are; zero if raw is not JSON
+	origin int    // its index in the harness's own history, or notInHistory
 }
 
 const notInHistory = -1
 
-type identity struct {
-	digest   digest // the same wherever the cache markers are
-	isSystem bool   // a system or developer message
-	isJSON   bool
-}
+// digests holds those of messages and of settings.
+var digests = memo[digest]{compute: cacheMarkers.digestOf}
 
-var identities = memo[identity]{compute: identify}
-
-func newPiece(raw []byte, origin int) piece { return piece{raw, identities.of(raw), origin} }
-
-func identify(raw []byte) identity {
-	if !json.Valid(raw) {
-		return identity{}
-	}
-	value := canonicalValue(raw)
-	var form bytes.Buffer
-	encoder := json.NewEncoder(&form)
-	encoder.SetEscapeHTML(false) // so that the other languages' clients get the same digest
-	_ = encoder.Encode(value)    // it was read from JSON
-	message, _ := value.(map[string]any)
-	return identity{
-		digest:   sha256.Sum256(bytes.TrimSuffix(form.Bytes(), []byte("\n"))),
-		isSystem: message["role"] == "system" || message["role"] == "developer",
-		isJSON:   true,
-	}
+// chain gives the digest of a sequence, from that of all but its last item.
+func chain(before, last digest) digest {
+	return sha256.Sum256(append(before[:], last[:]...))
 }
 
 const entriesPerTable = 50_000
