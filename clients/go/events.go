@@ -8,14 +8,14 @@ import (
 	"ctxbudget.invalid/ctxbudget/budgetv1"
 )
 
-// An Event has one of a Decision, a Remedy and a Summary. Each has an Explanation for people.
+// An Event has either a Decision or a Remedy. Both have an Explanation for people.
 type Event struct {
 	SessionID string
 	Decision  *Decision
 	Remedy    *budgetv1.Remedy
 	// Observed marks a Remedy that would have been applied, were it not for observing.
 	Observed bool
-	// Summary is what one summary call cost.
+	// Summary is what one summary call cost. It comes with the Decision that called for it.
 	Summary *budgetv1.SummaryCost
 }
 

@@ -168,9 +168,6 @@ func (s *step) room() int {
 // keep may be called on a summary's goroutine.
 func (c calls) keep(fitted *budgetv1.FitResponse) {
 	c.take(fitted)
-	for _, cost := range fitted.SummaryCosts {
-		c.tellLater(Event{Summary: cost})
-	}
 	for _, warning := range fitted.Decision.GetMeasurement().GetWarnings() {
 		if warning.Code == "SUMMARY_FAILED" || warning.Code == "HISTORY_UNSTABLE" {
 			c.client.warn(warning.Code, errors.New(warning.Message))

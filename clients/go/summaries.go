@@ -68,6 +68,7 @@ func (s *summaries) rounds(detached context.Context, request *budgetv1.FitReques
 	ctx, cancel := context.WithCancel(detached)
 	defer cancel()
 	defer context.AfterFunc(s.client.open, cancel)()
+	reason := &Decision{DecideResponse: s.last.Decision}
 	for range mostRounds {
 		request.Continuation = s.last.Continuation
 		request.SummaryAnswers = s.answers(ctx, request.Prompt.GetProviderRequest().Format)
@@ -82,6 +83,9 @@ func (s *summaries) rounds(detached context.Context, request *budgetv1.FitReques
 			return err
 		}
 		s.keep(fitted)
+		for _, cost := range fitted.SummaryCosts {
+			s.tellLater(Event{Summary: cost, Decision: reason})
+		}
 		if s.last = fitted; fitted.Status != summaryNeeded {
 			return nil
 		}

@@ -223,7 +223,7 @@ func newListener() func(ctxbudget.Event) {
 	return func(event ctxbudget.Event) {
 		told := object{"session_id": event.SessionID}
 		switch {
-		case event.Decision != nil:
+		case event.Decision != nil && event.Summary == nil:
 			told["action"] = event.Decision.Action.String()
 		case event.Observed:
 			told["observed"] = event.Remedy.Kind.String()

@@ -55,10 +55,10 @@ func main() {
 
 func show(event ctxbudget.Event) {
 	switch decision := event.Decision; {
-	case decision != nil:
-		fmt.Printf("%s: %s\n", strings.TrimPrefix(decision.Action.String(), "ACTION_"), decision.Explanation)
 	case event.Summary != nil:
 		fmt.Printf("SUMMARY: %s\n", event.Summary.Explanation)
+	case decision != nil:
+		fmt.Printf("%s: %s\n", strings.TrimPrefix(decision.Action.String(), "ACTION_"), decision.Explanation)
 	default:
 		fmt.Printf("%s: %s\n", strings.TrimPrefix(event.Remedy.Kind.String(), "REMEDY_KIND_"), event.Remedy.Explanation)
 	}
