@@ -59,6 +59,7 @@ async def turns_to_handler() -> int:
         reached.set()
         return b""
 
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]]
     methods = {"Count": grpc.stream_unary_rpc_method_handler(handle)}
     server = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler("Turns", methods)])
     port = server.add_insecure_port("127.0.0.1:0")

@@ -13,8 +13,9 @@ from ctxbudget.core.prompt import Prompt
 from ctxbudget.formats import open_request
 from ctxbudget.models import lookup
 from ctxbudget.models.families import FamilyVariant, Replay, resolve
-from ctxbudget.pricing.estimator import Outline, SettingPrice, opens_turn
+from ctxbudget.pricing.estimator import Outline, opens_turn
 from ctxbudget.pricing.features import FeatureCounter, FeatureCounts, frame_features
+from ctxbudget.pricing.running_totals import SettingPrice
 from ctxbudget.pricing.tokenizers import counter_for
 from ctxbudget.pricing.tokenizers.scripts import load_script_weights
 from ctxbudget.pricing.totals import keeps_past_reasoning

@@ -4,6 +4,7 @@ import re
 import struct
 
 from PIL import BmpImagePlugin, GifImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+from PIL.ImageFile import ImageFile
 
 from ctxbudget.core.file_types import FileType, file_type
 from ctxbudget.pricing.media.payload import Payload
@@ -11,7 +12,7 @@ from ctxbudget.pricing.media.payload import Payload
 Size = tuple[int, int]
 
 # Not `Image.open`: it refuses very large images, and would offer the bytes to dozens of plugins.
-_PILLOW_READERS = {
+_PILLOW_READERS: dict[FileType, type[ImageFile]] = {
     FileType.PNG: PngImagePlugin.PngImageFile,
     FileType.JPEG: JpegImagePlugin.JpegImageFile,
     FileType.GIF: GifImagePlugin.GifImageFile,
