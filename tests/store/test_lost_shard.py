@@ -109,6 +109,14 @@ async def test_a_silent_shard_is_passed_by_until_a_probe_gets_an_answer(server, 
     await calls.close()
 
 
+async def test_a_refusal_does_not_keep_the_next_call_from_the_shard(server, connect):
+    store = connect(server.url, timeout=10)
+    calls = shards.Shards(store, on_failure=lambda *_: None)
+    with full(server):
+        assert await calls.attempt("read", "k", lambda: store.swap("k", None, b"v", ttl=9)) is None
+        assert await calls.require("read", "k", store.read(["k"])) == [None]
+
+
 async def test_a_shard_taken_out_of_the_cluster_is_not_mistaken_for_another(connect):
     with RedisCluster() as cluster:
         layout = Layout(cluster, "forgotten")

@@ -33,6 +33,10 @@ class UnknownSessionError(BudgetError):
 class StoreUnavailableError(BudgetError):
     """The store did not answer in time, or refused. A write may still have applied."""
 
+    def __init__(self, *message: str, refused: bool = False) -> None:
+        super().__init__(*message)
+        self.refused = refused  # it did answer, so other calls may well succeed
+
 
 class OverloadedError(BudgetError):
     """The replica has no room for this call now."""

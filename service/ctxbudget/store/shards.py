@@ -4,9 +4,10 @@ A session's own records share a shard, but its model's record and its tenant's s
 each be on another. The session can do without those two. So a call is either required, and its
 failure is the caller's, or only attempted.
 
-A frozen shard would make every call wait out its timeout. So once a shard has failed a read, calls
-to it fail at once, and a probe in the background finds out when it answers again. A failed write
-only starts the probe, since a full Redis refuses writes and can still be read.
+A frozen shard would make every call wait out its timeout. So once a shard has left a read
+unanswered, calls to it fail at once, and a probe in the background finds out when it answers again.
+A write that timed out only starts the probe, since it may have waited for a replica. A refusal, as
+from a full Redis, is an answer and changes nothing.
 """
 
 import asyncio
@@ -51,12 +52,9 @@ class Shards:
             raise StoreUnavailableError("Redis has not answered since its last failure")
         try:
             return await call
-        except StoreUnavailableError:
-            shard = self._shard_of(key)
-            if operation == "read":
-                self._silent.add(shard)
-            if shard not in self._probes:
-                self._probes[shard] = asyncio.create_task(self._probe(shard, key))
+        except StoreUnavailableError as error:
+            if not error.refused:
+                self._note_silence(operation, key)
             self._on_failure(operation, key)
             raise
 
@@ -86,13 +84,22 @@ class Shards:
             probe.cancel()
         await asyncio.gather(*probes, return_exceptions=True)
 
+    def _note_silence(self, operation: Operation, key: str) -> None:
+        shard = self._shard_of(key)
+        if operation == "read":
+            self._silent.add(shard)
+        if shard not in self._probes:
+            self._probes[shard] = asyncio.create_task(self._probe(shard, key))
+
     async def _probe(self, shard: Hashable, key: str) -> None:
         try:
             while self._shard_of(key) == shard:
                 try:
                     await self._store.read((key,))
                     return
-                except StoreUnavailableError:
+                except StoreUnavailableError as error:
+                    if error.refused:
+                        return
                     self._silent.add(shard)
                 await asyncio.sleep(PROBE_SECONDS)
         finally:

@@ -144,7 +144,7 @@ class RedisStore:
         if now > self._refusal_logged_at + _REFUSAL_LOG_SECONDS:
             self._refusal_logged_at = now
             _log.warning("%s", message)
-        return StoreUnavailableError(message)
+        return StoreUnavailableError(message, refused=True)
 
     async def _once_swept(self, query: Command) -> Any:
         """Repeat a query until it has swept out every expired member, a few at a time.
