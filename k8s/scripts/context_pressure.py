@@ -27,7 +27,7 @@ def build() -> Dashboard:
             "Overview": [_figures()],
             "How full the windows are": _fullness(),
             "What happens next": _outcomes(),
-            "What Fit did": [_remedies()],
+            "What Fit did": [_remedies(), _summaries()],
             "How good the estimates are": _accuracy(),
         },
     )
@@ -175,6 +175,46 @@ def _remedies() -> list[Panel]:
             "were off or kept failing.",
             {"{{tenant}} {{model}}": f"60 * {rate(destructive, 'tenant', 'model')}"},
             "opm",
+        ),
+    ]
+
+
+def _summaries() -> list[Panel]:
+    calls, views = of_model("summary_calls_total"), of_tenant("views_total")
+    tokens = of_model("spent_tokens_total").where('purpose="summary"')
+    observed = of_tenant("observed_remedies_total")
+    return [
+        graph(
+            "Summary calls",
+            "Calls a minute, by whether their summary was taken, or why not.",
+            {"{{result}}": f"60 * {rate(calls, 'result')} > 0"},
+            "opm",
+            stacked=True,
+            colors={"taken": "green"},
+        ),
+        graph(
+            "Summary tokens",
+            "Tokens a minute that those calls took.",
+            {"{{kind}}": f"60 * {rate(tokens, 'kind')}"},
+            "short",
+            stacked=True,
+        ),
+        graph(
+            "Views",
+            "Times a minute that Fit reused an earlier fitting, prepared a summary in the "
+            "background, applied a prepared one, or threw one away as its history had changed."
+            + ALL_MODELS,
+            {"{{outcome}}": f"60 * {rate(views, 'outcome')}"},
+            "opm",
+            colors={"reused": "green", "thrown_away": "red"},
+        ),
+        graph(
+            "Remedies only observed",
+            "Changes a minute that Fit would have made, had it not been told to observe."
+            + ALL_MODELS,
+            {"{{kind}}": f"60 * {rate(observed, 'kind')} > 0"},
+            "opm",
+            stacked=True,
         ),
     ]
 

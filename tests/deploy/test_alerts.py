@@ -73,6 +73,18 @@ def exceeded(per_minute):
     return counter("upper_bound_exceeded_total", per_minute, source="anchored", **MODEL)
 
 
+def summary_calls(per_minute, result="taken"):
+    return counter("summary_calls_total", per_minute, result=result, **MODEL)
+
+
+def views(thrown_away, summaries, **options):
+    return [
+        counter("views_total", thrown_away, outcome="thrown_away", **options, **TENANT),
+        counter("views_total", 100, outcome="reused", **TENANT),
+        counter("remedies_total", summaries, kind="summarized", **MODEL),
+    ]
+
+
 def degraded(per_minute, **options):
     return counter("degraded_answers_total", per_minute, **options, **TENANT)
 
@@ -165,6 +177,18 @@ CASES = {
         Case("one in ten", [exceeded(10), *errors(0)], MODEL),
         Case("one in a hundred", [exceeded(1), *errors(0)]),
         Case("a trickle", [exceeded(1), *errors(0, total=1)]),
+    ],
+    "CtxbudgetSummariesFailing": [
+        Case("none works", [summary_calls(0), summary_calls(2, "refused")], MODEL),
+        Case("each works at the second try", [summary_calls(5), summary_calls(5, "no_summary")]),
+        Case("clients close", [summary_calls(1), summary_calls(5, "abandoned")]),
+        Case("a trickle", [summary_calls(0.2, "outage")]),
+    ],
+    "CtxbudgetViewsThrownAway": [
+        Case("every other summary is bought again", views(5, 10), TENANT),
+        Case("users edit a message now and then", views(1, 20)),
+        Case("a burst", views(20, 20, since=3)),
+        Case("a trickle", views(0.2, 0.2)),
     ],
     "CtxbudgetDown": [
         Case("no replica answers", [up("a", 0), up("b", 0)], {}),

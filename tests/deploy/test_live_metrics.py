@@ -90,6 +90,7 @@ def watched(tmp_path_factory):
             until_rising('provider_failures_total{kind="rate_limit"}')
             until('count(ctxbudget_live_sessions{pressure="low", tenant="acme"}) == 2')
         repeat_until_rising('remedies_total{kind="turns_dropped"}', traffic.fit_without_summaries)
+        repeat_until_rising('views_total{outcome="reused"}', traffic.observe_and_summarise)
         repeat_until_rising("thread_wait_seconds_count", traffic.send_a_pdf)
         repeat_until_rising("budget_refusals_total", traffic.overspend)
         repeat_until_rising("shed_calls_total", traffic.flood)

@@ -1,11 +1,12 @@
 """Calls that the simulated fleet does not make, for the panels that would otherwise be empty."""
 
 import uuid
+from functools import partial
 
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.pricing import media_files
 from tests.server.calls import bearer, decide_request
-from tests.support.agent import Agent, as_prompt
+from tests.support.agent import Agent, as_bytes, as_prompt
 
 MAX_IN_FLIGHT = 64
 BUDGETS = [
@@ -15,12 +16,29 @@ BUDGETS = [
 ]
 
 
-def fit_without_summaries(replica, key):
+def _fit_too_long(replica, key, session_id, **fields):
     roles = ["user", "assistant"] * 20 + ["user"]
     messages = [{"role": role, "content": "Low tide at noon. " * 200} for role in roles]
     prompt = as_prompt((pb.FORMAT_OPENAI_CHAT, {"model": "gpt-4o", "messages": messages}))
-    fields = {"prompt": prompt, "context_window": 16_000, "no_summaries": True}
-    Agent(replica, key=key).call("Fit", session_id=uuid.uuid4().hex, **fields)
+    fields |= {"session_id": session_id, "prompt": prompt, "context_window": 16_000}
+    return Agent(replica, key=key).call("Fit", **fields)
+
+
+def fit_without_summaries(replica, key):
+    _fit_too_long(replica, key, uuid.uuid4().hex, no_summaries=True)
+
+
+def observe_and_summarise(replica, key):
+    """One history is observed, then summarised, and then served from its stored view."""
+    fit = partial(_fit_too_long, replica, key, uuid.uuid4().hex)
+    fit(observe=True)
+    said = {"message": {"content": "<summary>The tide is low at noon.</summary>"}}
+    body = as_bytes({"choices": [said], "usage": {"prompt_tokens": 9_000, "completion_tokens": 9}})
+    answer = pb.ProviderResponse(format=pb.FORMAT_OPENAI_CHAT, body=body)
+    fitted = fit()
+    while fitted.status == pb.FIT_STATUS_SUMMARY_NEEDED:
+        fitted = fit(continuation=fitted.continuation, summary_response=answer)
+    fit()
 
 
 def send_a_pdf(replica, key):

@@ -84,6 +84,34 @@ spec:
               {{ $value | humanizePercentage }} of {{ $labels.tenant }}'s prompts.
             runbook: docs/monitoring.md#ctxbudgetupperboundexceeded
 
+        - alert: CtxbudgetSummariesFailing
+          expr: |
+            sum by (namespace, tenant, model) (rate(ctxbudget_summary_calls_total{result!~"taken|abandoned"}[30m]))
+              / sum by (namespace, tenant, model) (rate(ctxbudget_summary_calls_total[30m])) > 0.6
+            and sum by (namespace, tenant, model) (increase(ctxbudget_summary_calls_total[30m])) >= 10
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              {{ $value | humanizePercentage }} of {{ $labels.tenant }}'s summary calls to
+              {{ $labels.model }} give no summary.
+            runbook: docs/monitoring.md#ctxbudgetsummariesfailing
+
+        - alert: CtxbudgetViewsThrownAway
+          expr: |
+            sum by (namespace, tenant) (rate(ctxbudget_views_total{outcome="thrown_away"}[30m]))
+              / sum by (namespace, tenant) (rate(ctxbudget_remedies_total{kind="summarized"}[30m])) > 0.25
+            and sum by (namespace, tenant) (increase(ctxbudget_views_total{outcome="thrown_away"}[30m])) >= 10
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: >-
+              {{ $value | humanizePercentage }} of {{ $labels.tenant }}'s summaries replace one that
+              was thrown away.
+            runbook: docs/monitoring.md#ctxbudgetviewsthrownaway
+
     - name: ctxbudget-service
       rules:
         - alert: CtxbudgetDown

@@ -8,7 +8,7 @@ import prometheus_client as prometheus
 from prometheus_client import Counter, Gauge, Histogram
 
 from ctxbudget.core.errors import OverloadedError
-from ctxbudget.core.fitting.edits import Remedy, RemedyKind
+from ctxbudget.core.fitting.edits import Remedy
 from ctxbudget.core.priced import Breakdown
 from ctxbudget.core.spend.budgets import Standing
 from ctxbudget.core.spend.denials import Denial
@@ -16,8 +16,10 @@ from ctxbudget.core.spend.figures import Figures, Purpose
 from ctxbudget.core.stored.state import Rejection, Source
 from ctxbudget.core.usage import FailureKind
 from ctxbudget.core.verdicts.answers import Action
-from ctxbudget.engine.results import Decided, Recorded
+from ctxbudget.engine.events import ViewUse
+from ctxbudget.engine.results import Decided, Recorded, SummaryCost
 from ctxbudget.server.event_log import OTHER_MODEL, EventLog
+from ctxbudget.server.fit_metrics import FitMetrics
 from ctxbudget.server.gate import Gate, ShedError
 from ctxbudget.server.rates import RateLimitError
 from ctxbudget.server.spend_metrics import SpendMetrics
@@ -47,6 +49,7 @@ class _ModelSeries:
     def __init__(self, metrics: "Metrics", *labels: str) -> None:
         self.label = labels[-1]
         metrics.spend.expect_model(*labels)
+        metrics.fit.expect_model(*labels)
         self.occupancy = metrics.occupancy.labels(*labels)
         self.pressure = metrics.pressure.labels(*labels)
         self.decisions = _by_name(metrics.decisions, labels, Action)
@@ -56,8 +59,6 @@ class _ModelSeries:
         self.bound_exceeded = _by_name(metrics.bound_exceeded, labels, Source)
         self.partitions = [metrics.partitions.labels(*labels, name) for name in Breakdown._fields]
         self.usage = [metrics.reported.labels(*labels, kind) for kind in USAGE_KINDS]
-        self.remedies = _by_name(metrics.remedies, labels, RemedyKind)
-        self.freed = _by_name(metrics.freed, labels, RemedyKind)
 
 
 class _TenantSeries:
@@ -65,6 +66,7 @@ class _TenantSeries:
         self.label = label
         self.models: dict[str, _ModelSeries] = {}
         metrics.spend.expect_tenant(label)
+        metrics.fit.expect_tenant(label)
         self.rejections = _by_name(metrics.rejections, [label], filter(None, Rejection))
         self.degraded = metrics.degraded.labels(label)
         self.refused = {why: metrics.refused.labels(label, why) for why in REFUSAL_REASONS}
@@ -92,7 +94,7 @@ class Metrics(EventLog):
         def histogram(name: str, text: str, buckets: Sequence[float], *labels: str) -> Histogram:
             return Histogram(f"ctxbudget_{name}", text, labels, registry=registry, buckets=buckets)
 
-        self.spend = SpendMetrics(registry)
+        self.spend, self.fit = SpendMetrics(registry), FitMetrics(registry)
         both = ("tenant", "model")
         self.occupancy = histogram(
             "window_occupancy_ratio", "Tokens over the window, per Decide.", FILL_BUCKETS, *both
@@ -122,8 +124,6 @@ class Metrics(EventLog):
         self.bound_exceeded = counter(
             "upper_bound_exceeded", "Reports above the predicted upper bound.", *both, "source"
         )
-        self.remedies = counter("remedies", "Remedies that Fit applied.", *both, "kind")
-        self.freed = counter("freed_tokens", "Tokens that Fit's remedies freed.", *both, "kind")
         self.live_sessions = gauge(
             "live_sessions",
             "Sessions in the store by pressure. Every replica reports the same: do not sum them.",
@@ -215,11 +215,16 @@ class Metrics(EventLog):
                 series.bound_exceeded[ticket.source].inc()
 
     def fitted(self, tenant: str, model: TenantModel, remedies: Sequence[Remedy]) -> None:
-        series = self._model(self.tenant(tenant), model)
-        for remedy in remedies:
-            if remedy.kind in series.remedies:  # a forged continuation may hold any number
-                series.remedies[RemedyKind(remedy.kind)].inc()
-                series.freed[RemedyKind(remedy.kind)].inc(remedy.tokens_freed)
+        self.fit.fitted(*self._labels(tenant, model), remedies)
+
+    def observed(self, tenant: str, model: TenantModel, remedies: Sequence[Remedy]) -> None:
+        self.fit.observed(self.tenant(tenant).label, remedies)
+
+    def summary_called(self, tenant: str, model: TenantModel, cost: SummaryCost) -> None:
+        self.fit.summary_called(*self._labels(tenant, model), cost.failure)
+
+    def view_used(self, tenant: str, outcome: ViewUse) -> None:
+        self.fit.view_used(self.tenant(tenant).label, outcome)
 
     def call_ended(self, tenant: str, seconds: float, queue_seconds: float) -> None:
         own = self.tenant(tenant)
@@ -240,8 +245,7 @@ class Metrics(EventLog):
     def charged(
         self, tenant: str, model: TenantModel, purpose: Purpose, call: Figures, session: Figures
     ) -> None:
-        own = self.tenant(tenant)
-        self.spend.charged(own.label, self._model(own, model).label, purpose, call, session)
+        self.spend.charged(*self._labels(tenant, model), purpose, call, session)
 
     def budgets_seen(self, tenant: str, standings: Sequence[Standing]) -> None:
         self.spend.budgets_seen(self.tenant(tenant).label, standings)
@@ -276,6 +280,10 @@ class Metrics(EventLog):
             self._tenants[name] = _TenantSeries(self, name.lower())
             self.queued.labels(name.lower()).set_function(lambda: self._count_queued(name))
         return self._tenants[name]
+
+    def _labels(self, tenant: str, model: TenantModel) -> tuple[str, str]:
+        own = self.tenant(tenant)
+        return own.label, self._model(own, model).label
 
     def _model(self, own: _TenantSeries, model: TenantModel) -> _ModelSeries:
         name = model.name
