@@ -2,7 +2,9 @@
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Client, Format, RemedyKind } from "ctxbudget-client";
 
 const CHAT_URL = "http://localhost/v1/chat/completions";
@@ -13,9 +15,13 @@ const words = (count) => " word".repeat(count);
 const turns = (...texts) =>
   texts.map((content, at) => ({ role: at % 2 ? "assistant" : "user", content }));
 const chat = (...texts) => ({ model: randomUUID(), max_tokens: 100, messages: turns(...texts) });
-const long = () => chat("the task", ...Array.from({ length: 10 }, (_, at) => at + words(1000)));
+// The service remembers summaries, so each history is a new one.
+const long = () =>
+  chat(`task ${randomUUID()}`, ...Array.from({ length: 10 }, (_, at) => at + words(1000)));
 const post = (body, more) => ({ method: "POST", body: JSON.stringify(body), ...more });
-const answer = { choices: [{ message: { role: "assistant", content: "a summary" } }] };
+const answer = {
+  choices: [{ message: { role: "assistant", content: "<summary>a summary</summary>" } }],
+};
 const event = (data) => `data: ${JSON.stringify(data)}\r\n\r\n`;
 const textChunk = event({ choices: [{ delta: { content: 'é "usage": {' } }], usage: null });
 const usageChunk = event({ choices: [], usage: { prompt_tokens: 21 } });
@@ -47,12 +53,12 @@ async function anchorOf({ sessionId }) {
 
 test("a Request, bytes and a stream are all fitted, and numbers keep their digits", async () => {
   const seed = '"seed":12345678901234567891';
-  const text = JSON.stringify(long()).replace("{", `{${seed},`);
+  const text = () => JSON.stringify(long()).replace("{", `{${seed},`);
   const init = { method: "POST", headers: { "x-kept": "yes" }, duplex: "half" };
   for (const call of [
-    [new Request(CHAT_URL, { ...init, body: text })],
-    [new URL(CHAT_URL), { ...init, body: Buffer.from(text) }],
-    [CHAT_URL, { ...init, body: new Blob([text]).stream() }],
+    [new Request(CHAT_URL, { ...init, body: text() })],
+    [new URL(CHAT_URL), { ...init, body: Buffer.from(text()) }],
+    [CHAT_URL, { ...init, body: new Blob([text()]).stream() }],
   ]) {
     const { fetch, requests } = fitting(undefined, { contextWindow: 8000 });
     assert.deepEqual(await (await fetch(...call)).json(), answer);
@@ -91,6 +97,29 @@ test("a stream is reported if it is long, breaks or is left", async () => {
     await end(await fetch(CHAT_URL, post(request)));
     assert.equal(await anchorOf(events[0]), 21);
   }
+});
+
+test("a stream that is never read is reported once it is collected, or its client closes", async () => {
+  const request = () => post({ ...chat(words(15)), stream: true });
+  const dropping = fitting(() => streamOf([usageChunk, textChunk]));
+  await dropping.fetch(CHAT_URL, request()).then(() => undefined);
+  let anchor;
+  for (let tries = 0; tries < 100 && !anchor; tries++) {
+    globalThis.gc();
+    await sleep(20);
+    anchor = await anchorOf(dropping.events[0]);
+  }
+  assert.equal(anchor, 21);
+
+  const [own, sessionId] = [new Client({ timeoutMs: 60_000 }), randomUUID()];
+  const fetch = own.fetch({ fetch: async () => streamOf([usageChunk, textChunk]) });
+  const held = await fetch(CHAT_URL, {
+    ...request(),
+    headers: { "x-ctxbudget-session": sessionId },
+  });
+  await own.close();
+  assert.equal(await anchorOf({ sessionId }), 21);
+  assert.equal(await held.text(), textChunk);
 });
 
 test("a refusal in place of a stream's first event is cured, or passed on whole", async () => {
@@ -138,19 +167,67 @@ test("a chain of responses stays in one session", async () => {
 
 test("one-off calls are forgotten before a conversation with a summary", async () => {
   const { fetch, requests } = fitting(undefined, { contextWindow: 8000 });
-  await fetch(CHAT_URL, post(long()));
+  const request = post(long());
+  await fetch(CHAT_URL, request);
   const closed = new Client();
   await closed.close();
-  const later = closed.fetch({ state: fetch.save(), fetch: async () => Response.json(answer) });
-  for (let number = 0; number < 1100; number++) await later(CHAT_URL, post(chat(`${number}`)));
+  const options = { state: fetch.save(), maxConversations: 20 };
+  const later = closed.fetch({ ...options, fetch: async () => Response.json(answer) });
+  for (let number = 0; number < 100; number++) await later(CHAT_URL, post(chat(`${number}`)));
   const state = later.save();
-  assert.equal(JSON.parse(state).conversations.length, 1001);
+  assert.equal(JSON.parse(state).conversations.length, 20);
 
   const restored = fitting(undefined, { contextWindow: 8000, state: `\uFEFF${state}\r\n` });
-  await restored.fetch(CHAT_URL, post(long()));
+  await restored.fetch(CHAT_URL, request);
   const sent = (each) => JSON.parse(each.text).messages;
   assert.deepEqual(restored.requests.map(sent), [sent(requests.at(-1))]);
   assert.throws(() => client.fetch({ state: state.replace('"count":', '"count":-') }), /damaged/);
+});
+
+test("a memory of version 1 opens whole, also after it has been saved again", async () => {
+  // Written by release 0.1.0: a summarised agent, a named one, and a chain.
+  const sample = readFileSync(new URL("typescript_memory_v1.json", import.meta.url), "utf8");
+  const ids = JSON.parse(sample).conversations.map(({ session }) => session.session_id);
+  const said = (text) => ({ role: "user", content: [{ type: "input_text", text }] });
+  const replied = (content) => ({ role: "assistant", content });
+  const middle = Array.from({ length: 10 }, (_, at) => (at % 2 ? said : replied)(at + words(1000)));
+  const output = [
+    { type: "message", content: [{ type: "output_text", text: "<summary>new</summary>" }] },
+  ];
+  // The saved request ended with a reminder, which this one has dropped.
+  const input = [
+    said("the task"),
+    ...middle,
+    replied("ok"),
+    said("go on"),
+    replied("ok"),
+    said("more"),
+  ];
+
+  for (const state of [sample, client.fetch({ state: sample }).save()]) {
+    const options = { contextWindow: 8000, backgroundSummaries: false, state };
+    const { fetch, requests, events } = fitting(() => Response.json({ output }), options);
+    async function step(body, headers) {
+      const request = post({ model: "gpt-4o", max_output_tokens: 100, ...body }, { headers });
+      await fetch("http://localhost/v1/responses", request);
+      return [
+        events.at(-1).sessionId,
+        requests.at(-1).text.includes("Ten long messages were read"),
+      ];
+    }
+    const [stranger, sawSummary] = await step({ instructions: "Work for Bo.", input });
+    assert.ok(!ids.includes(stranger) && !sawSummary);
+    assert.deepEqual(await step({ instructions: "Work for Ada.", input }), [ids[0], true]);
+    assert.deepEqual(await step({ input: "hello" }, { "x-ctxbudget-session": ids[1] }), [
+      ids[1],
+      false,
+    ]);
+    assert.deepEqual(await step({ input: "hello", previous_response_id: "resp_5" }), [
+      ids[2],
+      false,
+    ]);
+    assert.ok(events.at(-1).decision.measurement.tokens > 1000);
+  }
 });
 
 test("send hands on the caller's own objects, and changes none", async () => {

@@ -5,8 +5,9 @@ import { randomUUID } from "node:crypto";
 import { createServer } from "node:net";
 import { after, test } from "node:test";
 import Anthropic from "@anthropic-ai/sdk";
-import { Client, FailureKind, Format } from "ctxbudget-client";
+import { Client, FailureKind, Format, recallHistory, recallTool } from "ctxbudget-client";
 import OpenAI from "openai";
+import { DAYS, FACT, readLog, scriptedModel, WINDOW } from "./typescript_recall_model.mjs";
 
 const gpt = new OpenAI({ baseURL: `${process.env.PROVIDER_URL}/v1`, apiKey: "none" });
 const claude = new Anthropic({ baseURL: process.env.PROVIDER_URL, apiKey: "none" });
@@ -58,6 +59,64 @@ for (const [format, api, build, streaming] of apis) {
   });
 }
 
+test("OpenAI's tool runner gets a fact that was cut with one call of the recall tool", async () => {
+  const fetch = client.fetch({ contextWindow: WINDOW, fetch: scriptedModel() });
+  const sdk = new OpenAI({ baseURL: "http://localhost/v1", apiKey: "none", fetch, maxRetries: 0 });
+  const runnable = [
+    { ...recallTool(Format.OPENAI_CHAT).function, function: recallHistory },
+    { name: "read_log", parameters: { type: "object" }, function: readLog, parse: JSON.parse },
+  ];
+  const tools = runnable.map((each) => ({ type: "function", function: each }));
+  const request = { ...chat("Read the harbour log."), model: "gpt-4o", tools };
+  const runner = sdk.chat.completions.runTools(request, { maxChatCompletions: DAYS + 2 });
+  assert.equal(await runner.finalContent(), FACT);
+});
+
+test("send cures a refusal that comes third in the SDK's stream, which keeps its methods", async () => {
+  const error = {
+    code: "context_length_exceeded",
+    message: "prompt is too long: 10100 tokens > 8000 maximum",
+  };
+  const opening = [{ type: "response.created" }, { type: "response.in_progress" }];
+  const cured = [...opening, { type: "response.output_text.delta", delta: "ok" }];
+  const roles = ["user", "assistant"];
+  const input = Array.from({ length: 11 }, (_, at) => ({
+    role: roles[at % 2],
+    content: at + " word".repeat(1000),
+  }));
+  // The SDK yields the first, and throws the second.
+  for (const refusal of [
+    { type: "response.failed", response: { error } },
+    { type: "error", error },
+  ]) {
+    const replies = [[...opening, refusal], cured];
+    const fetch = async () =>
+      new Response(
+        replies
+          .shift()
+          .map((each) => `data: ${JSON.stringify(each)}\n\n`)
+          .join(""),
+      );
+    const sdk = new OpenAI({ baseURL: "http://localhost/v1", apiKey: "none", fetch });
+    const session = client.session(randomUUID(), {
+      format: Format.OPENAI_RESPONSES,
+      summaries: false,
+    });
+    const request = { model: randomUUID(), input, max_output_tokens: 100, stream: true };
+    const stream = await session.send(request, (each) => sdk.responses.create(each));
+    assert.deepEqual(await Promise.all(stream.tee().map(drain)), [cured, cured]);
+  }
+});
+
+test("send leaves a stream helper's first text to its listeners", async () => {
+  const session = client.session(randomUUID(), { format: Format.ANTHROPIC_MESSAGES });
+  const stream = await session.send(chat("hello"), (each) => claude.messages.stream(each));
+  let heard = "";
+  const text = await stream.on("text", (each) => (heard += each)).finalText();
+  assert.ok(text.length > 0);
+  assert.equal(heard, text);
+});
+
 test("any thrown value can be recorded", async () => {
   const session = await decided(Format.OPENAI_CHAT, chat("hello"));
   for (const thrown of [new TypeError("fetch failed"), "text", undefined, { status: "500" }]) {
@@ -68,7 +127,10 @@ test("any thrown value can be recorded", async () => {
 });
 
 test("bytes in a request travel as base64", async () => {
-  const png = Buffer.from("89504e470d0a1a0a0000000d494844520000040000000400080200000000000000", "hex");
+  const png = Buffer.from(
+    "89504e470d0a1a0a0000000d494844520000040000000400080200000000000000",
+    "hex",
+  );
   const prices = [];
   for (const bytes of [png.toString("base64"), png, new Uint8Array(png)]) {
     const session = client.session(randomUUID(), { format: Format.BEDROCK_CONVERSE });

@@ -27,8 +27,9 @@ function readLog({ day }: { day: number }): string {
   return `Day ${day}: a ship came in, unloaded its grain and left with the tide.\n`.repeat(100);
 }
 
-function show({ decision, remedy }: SessionEvent): void {
-  if (decision) console.log(`${Action[decision.action]}: ${decision.explanation}`);
+function show({ decision, remedy, summary }: SessionEvent): void {
+  if (summary) console.log(`summary: ${summary.explanation}`);
+  else if (decision) console.log(`${Action[decision.action]}: ${decision.explanation}`);
   else console.log(`${RemedyKind[remedy.kind]}: ${remedy.explanation}`);
 }
 

@@ -1,10 +1,11 @@
-import { Background } from "./background.js";
-import { Connection, type ClientOptions } from "./connection.js";
+import type { Link } from "./calls.js";
 import { fittingFetch, type FetchOptions, type FittingFetch } from "./http/fetch.js";
 import { Log } from "./log.js";
-import { Rpcs } from "./rpc.js";
+import { Connection, type ClientOptions } from "./service/connection.js";
+import { Reports } from "./service/reports.js";
+import { Rpcs } from "./service/rpc.js";
 import { Session, type SessionOptions } from "./session.js";
-import type { Link } from "./tracker.js";
+import { Summaries } from "./summaries.js";
 
 /** One per process is enough. It connects at the first call. */
 export class Client extends Rpcs {
@@ -15,12 +16,10 @@ export class Client extends Rpcs {
     const connection = new Connection(options);
     super(connection);
     this.#connection = connection;
-    const log = new Log();
-    const background = new Background((error) => {
-      log.warn("a report was lost", error);
-    });
     const { failOpen, timeoutMs } = connection;
-    this.#link = { rpcs: this, failOpen, timeoutMs, background, log, takesUsageOption: new Map() };
+    const log = new Log();
+    const [reports, summaries] = [new Reports(this, log, timeoutMs), new Summaries(timeoutMs)];
+    this.#link = { rpcs: this, failOpen, reports, summaries, log, takesUsageOption: new Map() };
   }
 
   /**
@@ -37,14 +36,18 @@ export class Client extends Rpcs {
     return new Session(this.#link, id, options);
   }
 
-  /** Waits for the reports that are in the background, for at most the client's timeout. */
-  flush(): Promise<void> {
-    return this.#link.background.wait(this.#connection.timeoutMs);
+  /** Waits for the reports and summaries in the background, for at most the client's timeout. */
+  async flush(): Promise<void> {
+    await Promise.all([this.#link.reports.flush(), this.#link.summaries.flush()]);
   }
 
-  /** Flushes, and ends the connections. Only a program that calls `process.exit` need await it. */
+  /**
+   * Flushes, gives up what is left, and ends the connections. Only a program that calls
+   * `process.exit` need await it.
+   */
   async close(): Promise<void> {
-    if (!this.#link.background.idle) await this.flush();
+    const { reports, summaries } = this.#link;
+    if (!reports.idle || !summaries.idle) await Promise.all([reports.finish(), summaries.finish()]);
     this.#connection.close();
   }
 }

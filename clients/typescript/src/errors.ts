@@ -1,4 +1,5 @@
 import { status, type ServiceError as GrpcError } from "@grpc/grpc-js";
+import type { BudgetRefusal } from "./generated/ctxbudget/v1/budget_pb.js";
 
 const ADVICE: Partial<Record<status, string>> = {
   [status.UNAUTHENTICATED]: "Set CTXBUDGET_API_KEY to a key that the server knows.",
@@ -29,6 +30,35 @@ export class RateLimitError extends ServiceError {
   override name = "RateLimitError";
 }
 
+/** A budget of the tenant's has no room for the call, so `send` has sent nothing. */
+export class OverBudgetError extends Error {
+  override name = "OverBudgetError";
+  /** Such as "50,000,000 tokens a day for the tenant". */
+  readonly budget: string;
+  /** Undefined for a budget that never resets. */
+  readonly resetsAt: Date | undefined;
+  /** With `body`, the refusal as the provider would have put it. */
+  readonly status: number;
+  readonly body: string;
+
+  constructor({ budget, resetsAtUnixMs, error }: BudgetRefusal) {
+    super(`the budget of ${budget} has no room for this call`);
+    this.budget = budget;
+    this.resetsAt = resetsAtUnixMs ? new Date(Number(resetsAtUnixMs)) : undefined;
+    this.status = error?.status ?? 402;
+    this.body = new TextDecoder().decode(error?.body);
+  }
+}
+
+/** Whether the same call may work later. */
+export function isPassing(error: unknown): error is ServiceError {
+  return error instanceof UnavailableError || error instanceof RateLimitError;
+}
+
+export function hasStatus(error: unknown, code: status): boolean {
+  return error instanceof ServiceError && error.code === code && !isPassing(error);
+}
+
 export function failure(address: string, error: GrpcError): ServiceError {
   const { code, details } = error;
   const message = `ctxbudget at ${address}: ${status[code]}: ${details}. ${ADVICE[code] ?? ""}`;
@@ -37,10 +67,7 @@ export function failure(address: string, error: GrpcError): ServiceError {
 }
 
 /** How long a rate refusal asks the client to wait, or undefined for any other failure. */
-export function retryAfterMs({ code, details, metadata }: GrpcError): number | undefined {
-  if (code !== status.RESOURCE_EXHAUSTED) return undefined;
-  const [asked] = metadata.get("retry-after-ms");
-  if (asked !== undefined) return Math.max(Number(asked) || 0, 0);
-  // An older server names the limit, and no time.
-  return details.startsWith("requests_per_second") ? 0 : undefined;
+export function retryAfterMs({ code, metadata }: GrpcError): number | undefined {
+  const [asked] = code === status.RESOURCE_EXHAUSTED ? metadata.get("retry-after-ms") : [];
+  return asked === undefined ? undefined : Math.max(Number(asked) || 0, 0);
 }

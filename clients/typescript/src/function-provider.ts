@@ -1,67 +1,74 @@
 /** The provider of `session.send`: a function of the caller's, usually around an SDK. */
 
-import { answered, isUsageChunk, refused, type Answer, type WholeAnswer } from "./answers.js";
-import type { Draft } from "./draft.js";
+import { OverBudgetError } from "./errors.js";
+import {
+  Streaming,
+  type BudgetRefusal,
+  type SummaryCall,
+} from "./generated/ctxbudget/v1/budget_pb.js";
 import { readWhole, watchResponse } from "./http/responses.js";
-import { asJson, asParameters } from "./outgoing.js";
-import { encode, Events, isObject, providerError, responseBody, type Fields } from "./sdk.js";
-import type { Provider } from "./step.js";
-
-type Stream = AsyncIterable<unknown>;
+import type { Asking, Provider } from "./provider.js";
+import { answered, refused, type Answer, type WholeAnswer } from "./wire/answers.js";
+import { Draft } from "./wire/draft.js";
+import { streamOf, watchEvents } from "./wire/events.js";
+import { asJson, asParameters } from "./wire/outgoing.js";
+import { encode, isObject, responseBody, type Fields } from "./wire/sdk.js";
 
 export class FunctionProvider<R, T> implements Provider<T> {
   readonly signed = false;
-  readonly keys = [];
+  readonly keys: string[];
+  readonly abilities: Provider<T>["abilities"];
+  // As they were at the step, which a summary may outlive.
+  readonly #parameters: Fields;
 
   constructor(
     private readonly request: R,
     private readonly original: Draft,
     private readonly call: (request: R) => T | PromiseLike<T>,
-  ) {}
+    private readonly options: { background: boolean; signal: AbortSignal | undefined },
+  ) {
+    const { background } = options;
+    this.keys = original.keys;
+    // Unless it says so, the caller has not promised that its function can be called twice at once.
+    this.abilities = { parallel: background, background, streaming: Streaming.IF_REFUSED };
+    this.#parameters = isObject(request) && !(request instanceof Uint8Array) ? { ...request } : {};
+  }
 
-  async send(draft: Draft, { hideUsageChunk }: { hideUsageChunk: boolean }): Promise<Answer<T>> {
-    const request = this.#inCallersForm(draft);
-    let response: T;
-    try {
-      response = await this.call(request);
-    } catch (error) {
-      return thrown(error);
-    }
+  async ask(draft: Draft, { hideUsageChunk }: Asking): Promise<Answer<T>> {
     const { format } = draft;
+    const response = await this.call(this.#inCallersForm(draft));
     if (response instanceof Response) {
       const streamed = draft.value("stream") === true;
       return (await watchResponse(response, { format, streamed, hideUsageChunk })) as Answer<T>;
     }
-    const stream = streamOf(response);
-    if (!stream) {
+    const source = streamOf(response);
+    if (!source)
       return { outcome: answered(format, bodyOrNothing(response)), deliver: () => response };
-    }
-    return {
-      deliver: (ended) => {
-        const watched = watchEvents(stream, hideUsageChunk, (text) => {
-          ended(answered(format, Buffer.from(text)));
-        });
-        return (stream === response ? watched : { ...response, stream: watched }) as T;
-      },
-    };
+    const { stream, reading, capture, refusal } = await watchEvents(source, hideUsageChunk);
+    const deliver = () => (source === response ? stream : { ...response, stream }) as T;
+    return refusal ? { outcome: refused(refusal), deliver } : { stream: reading, capture, deliver };
   }
 
-  async summarise(draft: Draft): Promise<WholeAnswer<T>> {
-    const request = this.#inCallersForm(draft);
+  async summarise({ body }: SummaryCall): Promise<WholeAnswer<T> | undefined> {
+    const { format } = this.original;
     try {
-      const response = await this.call(request);
-      if (response instanceof Response) {
-        return (await readWhole(response, draft.format)) as WholeAnswer<T>;
-      }
-      // The request asks for no stream, but a function may stream whatever it is given.
+      const response = await this.call(this.#inCallersForm(Draft.read(format, body)));
+      if (response instanceof Response)
+        return (await readWhole(response, format)) as WholeAnswer<T>;
       const stream = streamOf(response);
       const lines: string[] = [];
       for await (const event of stream ?? []) lines.push(encode(event));
-      const body = bodyOrNothing(stream ? lines.join("\n") : response);
-      return { outcome: answered(draft.format, body), deliver: () => response };
+      const whole = bodyOrNothing(stream ? lines.join("\n") : response);
+      return { outcome: answered(format, whole), deliver: () => response };
     } catch (error) {
-      return thrown(error);
+      // The function is likely to obey the request's signal, and that is no fault of the provider's.
+      if (this.options.signal?.aborted) return undefined;
+      throw error;
     }
+  }
+
+  refuse(refusal: BudgetRefusal): never {
+    throw new OverBudgetError(refusal);
   }
 
   #inCallersForm(draft: Draft): R {
@@ -69,7 +76,7 @@ export class FunctionProvider<R, T> implements Provider<T> {
     if (draft === original) return request;
     if (typeof request === "string") return asJson(draft, original) as R;
     if (request instanceof Uint8Array) return Buffer.from(asJson(draft, original)) as R;
-    return asParameters(draft, original, request as Fields) as R;
+    return asParameters(draft, original, this.#parameters) as R;
   }
 }
 
@@ -80,47 +87,4 @@ function bodyOrNothing(response: unknown): Uint8Array {
   } catch {
     return new Uint8Array();
   }
-}
-
-function thrown(error: unknown): WholeAnswer<never> {
-  return {
-    outcome: refused(providerError(error)),
-    deliver: () => {
-      throw error;
-    },
-  };
-}
-
-/** AWS's SDK puts its events under `stream`. */
-function streamOf(response: unknown): Stream | undefined {
-  return [response, isObject(response) && response.stream].find(
-    (each): each is Stream => isObject(each) && Symbol.asyncIterator in each,
-  );
-}
-
-/** The SDK's own stream, with all its methods, except that looping over it is observed. */
-function watchEvents(stream: Stream, hideUsageChunk: boolean, ended: (text: string) => void) {
-  async function* observe() {
-    const events = new Events();
-    try {
-      for await (const event of stream) {
-        if (isObject(event) && !(event instanceof Uint8Array)) events.add(event);
-        if (!(hideUsageChunk && isUsageChunk(event))) yield event;
-      }
-    } catch (error) {
-      // An SDK throws the stream's error event, which may tell of an overflow.
-      events.add({ type: "error", error: { message: providerError(error).body.toString() } });
-      throw error;
-    } finally {
-      if (events.text()) ended(events.text());
-    }
-  }
-  return new Proxy(stream, {
-    get(target, key) {
-      if (key === Symbol.asyncIterator) return observe;
-      const member: unknown = Reflect.get(target, key);
-      const isMethod = typeof member === "function" && key !== "constructor";
-      return isMethod ? (member.bind(target) as unknown) : member;
-    },
-  });
 }

@@ -1,8 +1,7 @@
 import { isMessage } from "@bufbuild/protobuf";
-import { answered, redacted, refused } from "./answers.js";
-import type { CallOptions } from "./connection.js";
-import { Draft } from "./draft.js";
-import { RateLimitError, UnavailableError } from "./errors.js";
+import { Calls, uncheckedDecision, type Link } from "./calls.js";
+import { Conversation } from "./conversation.js";
+import { isPassing } from "./errors.js";
 import { FunctionProvider } from "./function-provider.js";
 import {
   Format,
@@ -10,11 +9,15 @@ import {
   TokenUsageSchema,
   type RecordUsageResponse,
 } from "./generated/ctxbudget/v1/budget_pb.js";
-import type { Decision, FittingOptions, RequestFields } from "./options.js";
-import { Events, providerError, responseBody } from "./sdk.js";
+import { checkOptions, type Decision, type FittingOptions } from "./options.js";
+import type { CallOptions } from "./service/connection.js";
+import type { Report } from "./service/reports.js";
 import { dump, load, newState } from "./state.js";
 import { Step } from "./step.js";
-import { Tracker, uncheckedDecision, type Link, type Report } from "./tracker.js";
+import { answered, redacted, refused } from "./wire/answers.js";
+import { Capture } from "./wire/capture.js";
+import { Draft } from "./wire/draft.js";
+import { lineOf, providerError, responseBody } from "./wire/sdk.js";
 
 export interface SessionOptions extends FittingOptions {
   format: Format;
@@ -31,30 +34,31 @@ export interface RecordOptions extends CallOptions {
 }
 
 export class Session {
-  readonly #tracker: Tracker;
+  readonly #link: Link;
+  readonly #conversation: Conversation;
   readonly #format: Format;
-  readonly #fields: RequestFields;
-  readonly #fitting: FittingOptions;
+  readonly #options: FittingOptions;
   #lastRequest: Draft | undefined;
+  #lastWasUnchecked = false;
 
   /** @internal */
-  constructor(link: Link, id: string, options: SessionOptions) {
-    const { format, state, summaries, onEvent, ...fields } = options;
+  constructor(link: Link, id: string, { format, state, ...options }: SessionOptions) {
     if (!(format > Format.UNSPECIFIED && format in Format)) {
       throw new TypeError("name the provider's API, as in { format: Format.OPENAI_CHAT }");
     }
-    this.#tracker = new Tracker(link, state ? load(state, id) : newState(id));
+    checkOptions(options);
+    this.#link = link;
+    this.#conversation = new Conversation(state ? load(state, id) : newState(id));
     this.#format = format;
-    this.#fields = fields;
-    this.#fitting = { ...fields, summaries, onEvent };
+    this.#options = options;
   }
 
   get id(): string {
-    return this.#tracker.state.sessionId;
+    return this.#conversation.state.sessionId;
   }
 
   get generation(): number {
-    return this.#tracker.state.generation;
+    return this.#conversation.state.generation;
   }
 
   /**
@@ -64,7 +68,7 @@ export class Session {
    * `call` gets a request of the same kind, and is also used for summaries, and again after a refusal
    * that fitting can cure. It may return the SDK's response or stream, or a `fetch` Response. What
    * it throws and fitting cannot cure is thrown as it came. Without the service, the request goes
-   * out unchecked.
+   * out unchecked. Over a budget, an OverBudgetError is thrown and nothing goes out.
    */
   async send<R extends object | string, T>(
     request: R,
@@ -72,31 +76,31 @@ export class Session {
     { signal }: CallOptions = {},
   ): Promise<T> {
     const draft = this.#read(request);
-    const provider = new FunctionProvider(request, draft, call);
-    return new Step(this.#tracker, draft, provider, { ...this.#fitting, signal }).run();
+    const background = this.#options.backgroundSummaries ?? false;
+    const provider = new FunctionProvider(request, draft, call, { background, signal });
+    return new Step(this.#calls({ signal, hurried: true }), draft, provider).run();
   }
 
   /** Takes the SDK call's parameters, or the request's JSON. */
   async decide(request: object | string, { signal }: CallOptions = {}): Promise<Decision> {
-    const question = { fields: this.#fields, needsPlan: true, signal };
+    const calls = this.#calls({ signal });
     let decision: Decision;
     try {
-      decision = {
-        ...(await this.#tracker.decide(this.#read(request), question)),
-        unchecked: false,
-      };
+      const reply = await calls.decide(this.#read(request), { willFit: false });
+      decision = { ...reply, unchecked: false };
     } catch (error) {
       if (!this.#passesOver(error)) throw error;
       decision = uncheckedDecision(error);
     }
-    this.#tracker.tell(this.#fitting.onEvent, { decision });
+    this.#lastWasUnchecked = decision.unchecked;
+    calls.tell({ decision });
     return decision;
   }
 
   /**
    * Takes the SDK's response, its usage, an array of stream events, or an HTTP body. Gives
-   * undefined, having recorded nothing, where the request was not checked or `failOpen` hides an
-   * outage.
+   * undefined where `failOpen` hides an outage, or where the request was not checked: that report
+   * waits in the background, and is only charged.
    */
   async record(
     response: unknown,
@@ -122,25 +126,29 @@ export class Session {
 
   /** Call once a summary of your own has replaced part of the history. Pruning needs no call. */
   compacted(): void {
-    this.#tracker.compacted();
+    this.#conversation.compacted();
   }
 
-  /**
-   * JSON for the `state` option. It holds no options, and no prompt text unless `send` has fitted
-   * a request: then it holds the summary and the shortened messages.
-   */
+  /** JSON for the `state` option. It holds no options, and no prompt text that can be read. */
   save(): string {
-    return dump(this.#tracker.state);
+    return dump(this.#conversation.state);
+  }
+
+  #calls(call: CallOptions): Calls {
+    return new Calls(this.#link, this.#conversation, this.#options, call);
   }
 
   #read(request: unknown): Draft {
     // Should the request be unreadable, the next response must not be held against an older one.
-    this.#tracker.state.ticket = new Uint8Array();
+    this.#conversation.state.ticket = new Uint8Array();
+    this.#lastWasUnchecked = false;
     return (this.#lastRequest = Draft.read(this.#format, request, this.#lastRequest));
   }
 
   #about({ decision, purpose = Purpose.ASSISTANT }: RecordOptions): Omit<Report, "outcome"> {
-    return { ticket: (decision ?? this.#tracker.state).ticket, purpose };
+    const { ticket } = decision ?? this.#conversation.state;
+    if (!(decision?.unchecked ?? this.#lastWasUnchecked)) return { ticket, purpose };
+    return { ticket, purpose, unchecked: this.#calls({}).uncheckedCall(this.#lastRequest) };
   }
 
   #outcomeOf(response: unknown): Report["outcome"] {
@@ -153,26 +161,28 @@ export class Session {
     about: Omit<Report, "outcome">,
     options: RecordOptions,
   ) {
-    const events = new Events();
-    const send = () => this.#report({ ...about, outcome: this.#outcomeOf(events.text()) }, options);
+    const capture = new Capture();
+    const send = () =>
+      this.#report({ ...about, outcome: this.#outcomeOf(capture.bytes()) }, options);
     let ended = false;
     try {
       for await (const event of stream) {
-        events.add(event);
+        capture.add(lineOf(event));
         yield event;
       }
       ended = true;
     } finally {
       // A failure to record must not hide why the stream ended.
-      if (!ended && events.text()) await send().catch(() => undefined);
+      if (!ended) await send().catch(() => undefined);
     }
     await send();
   }
 
   async #report(report: Report, { background, signal }: RecordOptions) {
+    const calls = this.#calls({ signal });
     try {
-      if (!background) return await this.#tracker.report(report, { signal });
-      this.#tracker.reportLater(report);
+      if (report.ticket.length > 0 && !background) return await calls.report(report);
+      if (report.ticket.length > 0 || report.unchecked) calls.reportLater(report);
     } catch (error) {
       if (!this.#passesOver(error)) throw error;
     }
@@ -180,7 +190,6 @@ export class Session {
   }
 
   #passesOver(error: unknown): error is Error {
-    const passing = error instanceof UnavailableError || error instanceof RateLimitError;
-    return passing && this.#tracker.link.failOpen;
+    return isPassing(error) && this.#link.failOpen;
   }
 }

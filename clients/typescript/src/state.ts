@@ -1,11 +1,17 @@
 /** What a session keeps across a restart. Every client reads and writes the same JSON. */
 
-import { Piece } from "./piece.js";
-import { isObject, type Fields } from "./sdk.js";
-import type { View } from "./view.js";
+import { isObject, parsed, type Fields } from "./wire/sdk.js";
 
-export const VERSION = 1;
+export const VERSION = 2;
+/** What the name of a view from version 1 begins with. */
+export const VERSION_1_VIEW = "v1-";
 export const DAMAGED = "the state is damaged; pass what save() returned, or none";
+
+/** What the service remembers of a fitting. Only the history that it came from opens it. */
+export interface View {
+  name: string;
+  sealed: Uint8Array;
+}
 
 export interface State {
   sessionId: string;
@@ -16,6 +22,8 @@ export interface State {
   responses: { id: string; ticket: Uint8Array }[];
   /** Oldest first. */
   views: View[];
+  /** What the last report taught while the service's store was away. It is not saved. */
+  lesson?: Uint8Array;
 }
 
 export function newState(sessionId: string): State {
@@ -35,9 +43,9 @@ export function load(text: string, sessionId: string): State {
 }
 
 export function parseSaved(text: string): Fields {
-  const saved = orDamaged((): unknown => JSON.parse(text.replace(/^\uFEFF/, "")));
+  const saved = parsed(text.replace(/^\uFEFF/, ""));
   if (!isObject(saved) || saved.version === undefined) throw new Error(DAMAGED);
-  if (saved.version !== VERSION) {
+  if (saved.version !== VERSION && saved.version !== 1) {
     throw new Error("the state has an unknown version; upgrade the client, or pass none");
   }
   return saved;
@@ -45,12 +53,7 @@ export function parseSaved(text: string): Fields {
 
 export function toSaved(state: State): Fields {
   const base64 = (bytes: Uint8Array) => Buffer.from(bytes).toString("base64");
-  const views = state.views.map(({ count, digest, system, messages }) => ({
-    count,
-    digest,
-    system,
-    messages: messages.map((entry) => (typeof entry === "number" ? entry : entry.json)),
-  }));
+  const views = state.views.map(({ name, sealed }) => ({ name, sealed: base64(sealed) }));
   return {
     version: VERSION,
     session_id: state.sessionId,
@@ -68,41 +71,37 @@ export function fromSaved(saved: Fields): State {
   return {
     sessionId,
     generation,
-    ticket: readTicket(saved.ticket),
+    ticket: readBytes(saved.ticket),
     responses: responses.map((each: unknown) => {
       if (!isObject(each) || typeof each.id !== "string") throw new Error(DAMAGED);
-      return { id: each.id, ticket: readTicket(each.ticket) };
+      return { id: each.id, ticket: readBytes(each.ticket) };
     }),
-    views: views.map(readView),
+    views: views.map(saved.version === 1 ? convertView : readView),
   };
 }
 
 function readView(saved: unknown): View {
+  if (!isObject(saved) || typeof saved.name !== "string") throw new Error(DAMAGED);
+  return { name: saved.name, sealed: readBytes(saved.sealed) };
+}
+
+/** Version 1 held its views in the open. The service reads them as they are. */
+function convertView(saved: unknown, index: number): View {
   const { count, digest, system, messages }: Fields = isObject(saved) ? saved : {};
   const whole = isCount(count) && typeof digest === "string" && typeof system === "string";
   if (!whole || !Array.isArray(messages)) throw new Error(DAMAGED);
-  const readEntry = (entry: unknown) => {
-    if (typeof entry === "string") return orDamaged(() => Piece.ofJson(entry));
-    if (isCount(entry) && entry < count) return entry;
-    throw new Error(DAMAGED);
-  };
-  return { count, digest, system, messages: messages.map(readEntry) };
+  const isEntry = (entry: unknown) =>
+    typeof entry === "string" ? parsed(entry) !== undefined : isCount(entry) && entry < count;
+  if (!messages.every(isEntry)) throw new Error(DAMAGED);
+  return { name: `${VERSION_1_VIEW}${index}`, sealed: Buffer.from(JSON.stringify(saved)) };
 }
 
-function readTicket(text: unknown): Uint8Array {
+function readBytes(text: unknown): Uint8Array {
   const bytes = Buffer.from(String(text), "base64");
   if (bytes.toString("base64") !== text) throw new Error(DAMAGED);
   return bytes;
 }
 
-function isCount(value: unknown): value is number {
+export function isCount(value: unknown): value is number {
   return Number.isSafeInteger(value) && Number(value) >= 0;
-}
-
-function orDamaged<T>(read: () => T): T {
-  try {
-    return read();
-  } catch {
-    throw new Error(DAMAGED);
-  }
 }

@@ -2,7 +2,8 @@
 
 import { createInterface } from "node:readline";
 import { create, fromJson, toJson } from "@bufbuild/protobuf";
-import { Action, Client, Format, Purpose, RemedyKind, UnavailableError } from "ctxbudget-client";
+import { Action, Client, FITTED_HEADER, Format, Purpose, RemedyKind } from "ctxbudget-client";
+import { recallHistory, recallTool, ServiceError, UnavailableError } from "ctxbudget-client";
 import * as pb from "ctxbudget-client/v1";
 
 const camel = (name) => name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
@@ -19,14 +20,22 @@ function edit(target, path, value) {
 }
 
 let events = [];
-function onEvent({ sessionId, decision, remedy }) {
-  const told = decision
-    ? { action: `ACTION_${Action[decision.action]}` }
-    : { remedy: `REMEDY_KIND_${RemedyKind[remedy.kind]}` };
-  events.push({ session_id: sessionId, ...told });
+function onEvent(event) {
+  events.push({ session_id: event.sessionId, ...described(event) });
 }
 
-const answerOf = (status, body) => ({ status, body, events: events.splice(0) });
+function described({ decision, remedy, observed, summary }) {
+  if (summary?.failure) return { summary: "failed" };
+  if (summary) return { summary: summary.prepared ? "prepared" : "made" };
+  if (decision) return { action: `ACTION_${Action[decision.action]}` };
+  return { [observed ? "observed" : "remedy"]: `REMEDY_KIND_${RemedyKind[remedy.kind]}` };
+}
+
+function fittingOptions({ summary_timeout: seconds, ...options }) {
+  return { onEvent, summaryTimeoutMs: seconds && seconds * 1000, ...camelKeys(options) };
+}
+
+const answerOf = (status, body, more) => ({ status, body, events: events.splice(0), ...more });
 
 async function post(url, request) {
   const headers = { "content-type": "application/json" };
@@ -45,25 +54,34 @@ const commands = {
     client = new Client({ ...camelKeys(options), timeoutMs: timeout && timeout * 1000 });
   },
   open({ id, format, options }) {
-    session = client.session(id, { format: Format[format], onEvent, ...camelKeys(options) });
+    session = client.session(id, { format: Format[format], ...fittingOptions(options) });
     [decisions, events] = [[], []];
   },
   async send({ url, request }) {
     try {
       return answerOf(200, await session.send(request, (each) => post(url, each)));
     } catch (error) {
-      if (!error.status) throw error;
-      return answerOf(error.status, error.body);
+      const { status = 0, body = String(error), budget } = error;
+      return answerOf(status, body, { budget });
     }
   },
-  http_open({ options = {}, state }) {
-    fitted = client.fetch({ onEvent, state, ...camelKeys(options) });
+  http_open({ options = {}, state, max_conversations: maxConversations }) {
+    fitted = client.fetch({ state, maxConversations, ...fittingOptions(options) });
     events = [];
   },
-  async http({ url, headers, body }) {
-    const response = await fitted(url, { method: "POST", headers, body });
-    return answerOf(response.status, await response.text());
+  async http({ url, headers, body, timeout, read = true }) {
+    const signal = timeout && AbortSignal.timeout(timeout * 1000);
+    try {
+      const response = await fitted(url, { method: "POST", headers, body, signal });
+      const text = read ? await response.text() : await response.body.cancel();
+      return answerOf(response.status, text ?? "", { fitted: response.headers.get(FITTED_HEADER) });
+    } catch (error) {
+      return answerOf(0, String(error), { fitted: null });
+    }
   },
+  events: () => ({ events: events.splice(0) }),
+  close: () => client.close(),
+  recall_tool: ({ format }) => ({ tool: recallTool(Format[format]), result: recallHistory() }),
   http_save: () => ({ state: fitted.save() }),
   flush: () => client.flush(),
   async decide({ request, edits = [] }) {
@@ -102,7 +120,8 @@ for await (const line of createInterface({ input: process.stdin })) {
   try {
     answer = await commands[command.do](command);
   } catch (error) {
-    const status = error.code && { code: error.code, unavailable: error instanceof UnavailableError };
+    const unavailable = error instanceof UnavailableError;
+    const status = error instanceof ServiceError && { code: error.code, unavailable };
     answer = { error: error.message, ...status };
   }
   console.log(JSON.stringify(answer ?? null));

@@ -1,33 +1,17 @@
 /** Reads a provider's HTTP response for the report, while the caller gets it as it came. */
 
-import {
-  answered,
-  isUsageChunk,
-  refused,
-  type Answer,
-  type Outcome,
-  type WholeAnswer,
-} from "../answers.js";
 import type { Format } from "../generated/ctxbudget/v1/budget_pb.js";
-import { MAX_ERROR_BYTES, providerError } from "../sdk.js";
-import { readOpening, refusalIn } from "./opening.js";
+import { answered, isUsageChunk, refused, type Answer, type WholeAnswer } from "../wire/answers.js";
+import { Capture } from "../wire/capture.js";
+import { Opening } from "../wire/opening.js";
+import { MAX_ERROR_BYTES, parsed, providerError } from "../wire/sdk.js";
 
-// Usage comes at a stream's ends, and its middle could pass the service's message limit.
-const HEAD_BYTES = 2 ** 20;
-const TAIL_BYTES = 4 * 2 ** 20;
 const EVENT_END = /\r\n\r\n|\n\n|\r\r/g;
 
 interface Expectation {
   format: Format;
   streamed: boolean;
   hideUsageChunk: boolean;
-}
-
-interface Source {
-  opening: Uint8Array;
-  /** Of all that follows the opening. */
-  reader: ReadableStreamDefaultReader<Uint8Array>;
-  filter: UsageFilter | undefined;
 }
 
 /** Leaves a stream for the caller to read, and reads any other response at once. */
@@ -41,21 +25,19 @@ export async function watchResponse(
     return readWhole(response, format);
   }
   const reader = (body as ReadableStream<Uint8Array>).getReader();
-  const opening = await readOpening(reader);
+  const capture = new Capture();
+  const opening = await Opening.ofBytes(async () => {
+    const { done, value } = await reader.read();
+    if (value) capture.add(value);
+    return done ? { done, value: undefined } : { value };
+  });
   const filter = hideUsageChunk && /event-stream/i.test(type) ? new UsageFilter() : undefined;
-  const deliver = (ended?: (outcome: Outcome) => void) => {
-    const passed = passOn({ opening, reader, filter }, (captured) =>
-      ended?.(answered(format, captured)),
-    );
-    const passing = withBody(response, passed);
-    if (filter) passing.headers.delete("content-length");
-    return passing;
-  };
-  const refusal = refusalIn(opening);
-  if (!refusal) return { deliver };
-  // It is read to its end, which frees the connection should the caller never get it.
-  const whole = await readWhole(deliver(), format);
-  return { ...whole, outcome: refused({ status: response.status, body: refusal }) };
+  const stream = passOn(opening, reader, capture, filter);
+  const passing = withBody(response, stream);
+  if (filter) passing.headers.delete("content-length");
+  if (!opening.refusal) return { stream, capture, deliver: () => passing };
+  const outcome = refused({ status: response.status, body: opening.refusal });
+  return { outcome, deliver: () => passing };
 }
 
 export async function readWhole(
@@ -82,7 +64,10 @@ export async function readWhole(
   return { outcome: response.ok ? answered(format, body) : refused(error), deliver: () => whole };
 }
 
-function withBody(response: Response, body: Uint8Array<ArrayBuffer> | ReadableStream): Response {
+export function withBody(
+  response: Response,
+  body: Uint8Array<ArrayBuffer> | ReadableStream | null,
+): Response {
   const { status, statusText, headers, url, redirected } = response;
   return Object.defineProperties(new Response(body, { status, statusText, headers }), {
     url: { value: url },
@@ -90,89 +75,38 @@ function withBody(response: Response, body: Uint8Array<ArrayBuffer> | ReadableSt
   });
 }
 
-/** Hands on each chunk as it is asked for, and calls `ended` once the stream ends, breaks or is left. */
+/** Hands on each chunk as it is asked for, and ends the capture when the stream ends, breaks or is left. */
 function passOn(
-  { opening, reader, filter }: Source,
-  ended: (captured: Uint8Array) => void,
+  opening: Opening<Uint8Array>,
+  reader: ReadableStreamDefaultReader,
+  capture: Capture,
+  filter: UsageFilter | undefined,
 ): ReadableStream<Uint8Array> {
-  const capture = new Capture();
-  const pass = (chunk: Uint8Array | undefined) => {
-    if (chunk) capture.add(chunk);
-    return filter ? filter.pass(chunk) : chunk;
-  };
-  let over = false;
-  const end = () => {
-    if (!over && !capture.empty) ended(capture.bytes());
-    over = true;
-  };
   return new ReadableStream(
     {
-      start(controller) {
-        const passed = pass(opening);
-        if (passed?.length) controller.enqueue(passed);
-      },
       async pull(controller) {
         for (;;) {
-          const { done, value } = await reader.read().catch((error: unknown) => {
-            end();
+          const { done, value } = await opening.next().catch((error: unknown) => {
+            capture.end();
             throw error;
           });
-          if (over) return;
-          const passed = pass(value);
+          const passed = filter ? filter.pass(value) : value;
           if (passed?.length) controller.enqueue(passed);
           if (done) {
-            end();
+            capture.end();
             controller.close();
           }
           if (done || passed?.length) return;
         }
       },
       cancel(reason) {
-        end();
+        capture.end();
         return reader.cancel(reason);
       },
     },
     // Nothing is read ahead, since an error would throw away the events that are waiting.
     { highWaterMark: 0 },
   );
-}
-
-/** The two ends of a stream. */
-class Capture {
-  readonly #head: Uint8Array[] = [];
-  #headBytes = 0;
-  // The tail is in two halves, and the older one is dropped whenever the newer one is full.
-  #older: Uint8Array[] = [];
-  #newer: Uint8Array[] = [];
-  #newerBytes = 0;
-  #cut = false;
-
-  get empty(): boolean {
-    return this.#headBytes === 0;
-  }
-
-  add(chunk: Uint8Array): void {
-    if (this.#headBytes < HEAD_BYTES) {
-      this.#head.push(chunk);
-      this.#headBytes += chunk.length;
-      return;
-    }
-    if (this.#newerBytes >= TAIL_BYTES) {
-      this.#cut ||= this.#older.length > 0;
-      [this.#older, this.#newer, this.#newerBytes] = [this.#newer, [], 0];
-    }
-    this.#newer.push(chunk);
-    this.#newerBytes += chunk.length;
-  }
-
-  bytes(): Uint8Array {
-    const head = Buffer.concat(this.#head);
-    const tail = Buffer.concat([...this.#older, ...this.#newer]);
-    if (!this.#cut) return Buffer.concat([head, tail]);
-    // Only whole lines are kept on either side of the gap.
-    const wholeLines = head.subarray(0, head.lastIndexOf("\n") + 1);
-    return Buffer.concat([wholeLines, tail.subarray(tail.indexOf("\n"))]);
-  }
 }
 
 /** Takes out the usage chunk that the caller did not ask for. It holds back only unfinished events. */
@@ -196,9 +130,5 @@ class UsageFilter {
 
 function unlessUsage(event: string): string {
   if (!/"usage"\s*:\s*\{/.test(event)) return event;
-  try {
-    return isUsageChunk(JSON.parse(event.slice(event.indexOf("{")))) ? "" : event;
-  } catch {
-    return event;
-  }
+  return isUsageChunk(parsed(event.slice(event.indexOf("{")))) ? "" : event;
 }

@@ -1,36 +1,40 @@
 /** Which URLs are model calls, and what they say about the request. */
 
+import { createHash } from "node:crypto";
 import { unescape } from "node:querystring";
-import type { Draft } from "../draft.js";
-import { Format } from "../generated/ctxbudget/v1/budget_pb.js";
+import { Format, type SummaryCall } from "../generated/ctxbudget/v1/budget_pb.js";
+import type { Draft } from "../wire/draft.js";
 
 export interface Route {
   format: Format;
-  /** The host and port, and never the user or the query, which may hold a key. */
+  url: URL;
+  /** Who serves it: the authority, and the part of the path that tells deployments apart. */
   host: string;
-  /** Where the URL names it. */
-  model: string | undefined;
+  /** Where the URL names it: the name, and its place in the path. */
+  model: { name: string; start: number; end: number } | undefined;
   /** Whether the URL itself asks for a stream. */
   streamed: boolean;
-  /** The same call without a stream, for summaries. */
-  plainUrl: URL;
 }
 
 // Only a path's end counts, since gateways and clouds put their own names in front. Where a pattern
 // has a group, that is the model.
 const PATHS: [RegExp, Format][] = [
-  [/(?:\/deployments\/([^/]+))?\/chat\/completions$/, Format.OPENAI_CHAT],
+  [/(?<=\/deployments\/([^/]+))\/chat\/completions$/d, Format.OPENAI_CHAT],
+  [/\/chat\/completions$/, Format.OPENAI_CHAT],
   [/\/responses$/, Format.OPENAI_RESPONSES],
   [/\/messages$/, Format.ANTHROPIC_MESSAGES],
-  [/\/(?:models|tunedModels|endpoints)\/(.+):(?:g|streamG)enerateContent$/, Format.GEMINI],
   [
-    /\/anthropic\/models\/(?!count-tokens)([^/]+):(?:r|streamR)awPredict$/,
+    /\/(?:models|tunedModels|endpoints)\/(.+)(?::|%3[Aa])(?:g|streamG)enerateContent$/d,
+    Format.GEMINI,
+  ],
+  [
+    /(?<=\/anthropic)\/models\/(?!count-tokens)([^/]+)(?::|%3[Aa])(?:r|streamR)awPredict$/d,
     Format.ANTHROPIC_MESSAGES,
   ],
-  [/\/mistralai\/models\/([^/]+):(?:r|streamR)awPredict$/, Format.OPENAI_CHAT],
-  [/\/model\/(.+)\/converse(?:-stream)?$/, Format.BEDROCK_CONVERSE],
+  [/(?<=\/mistralai)\/models\/([^/]+)(?::|%3[Aa])(?:r|streamR)awPredict$/d, Format.OPENAI_CHAT],
+  [/\/model\/(.+)\/converse(?:-stream)?$/d, Format.BEDROCK_CONVERSE],
   [
-    /\/model\/(.*(?:anthropic|application-inference-profile).*)\/invoke(?:-with-response-stream)?$/,
+    /\/model\/(.*(?:anthropic|application-inference-profile).*)\/invoke(?:-with-response-stream)?$/d,
     Format.ANTHROPIC_MESSAGES,
   ],
 ];
@@ -40,22 +44,53 @@ const PLAIN_TWINS = Object.entries({
   "converse-stream": "converse",
   "invoke-with-response-stream": "invoke",
 });
+const VERSION_SEGMENT = /\/v\d+[a-z\d]*$/;
+// A segment as long as this may be a key.
+const LONG_SEGMENT = /[^/]{24,}/g;
+const LONGEST_HOST = 256;
 
 /** Undefined for any other URL, such as one that counts tokens. */
 export function routeOf(url: URL): Route | undefined {
-  const path = url.pathname.replace(/\/$/, "");
+  const path = pathOf(url);
   for (const [pattern, format] of PATHS) {
-    const found = pattern.exec(unescape(path));
+    const found = pattern.exec(path);
     if (!found) continue;
-    const plainUrl = new URL(url);
-    const twin = PLAIN_TWINS.find(([ending]) => path.endsWith(ending));
-    if (twin) {
-      plainUrl.pathname = path.slice(0, -twin[0].length) + twin[1];
-      plainUrl.searchParams.delete("alt");
-    }
-    return { format, host: url.host, model: found[1], streamed: Boolean(twin), plainUrl };
+    const [start, end] = found.indices?.[1] ?? [0, 0];
+    const model = found[1] ? { name: unescape(found[1]), start, end } : undefined;
+    const streamed = PLAIN_TWINS.some(([ending]) => path.endsWith(ending));
+    return { format, url, host: hostOf(url, path.slice(0, found.index)), model, streamed };
   }
   return undefined;
+}
+
+/** The agent's own URL, but for the model and the streaming that the call asks for. */
+export function summaryUrl(route: Route, { model, streamed }: SummaryCall): string {
+  const url = new URL(route.url);
+  if (model && route.model) {
+    const { start, end } = route.model;
+    url.pathname =
+      url.pathname.slice(0, start) + encodeURIComponent(model) + url.pathname.slice(end);
+  }
+  const twin = PLAIN_TWINS.find(([ending]) => pathOf(url).endsWith(ending));
+  if (twin && !streamed) {
+    url.pathname = pathOf(url).slice(0, -twin[0].length) + twin[1];
+    url.searchParams.delete("alt");
+  } else if (twin && route.format === Format.GEMINI) {
+    url.searchParams.set("alt", "sse");
+  }
+  return url.href;
+}
+
+function pathOf(url: URL): string {
+  return url.pathname.replace(/\/$/, "");
+}
+
+/** Never the user or the query, which may hold a key. */
+function hostOf(url: URL, pathBeforeRoute: string): string {
+  const hidden = (segment: string) =>
+    createHash("sha256").update(segment).digest("hex").slice(0, 8);
+  const path = pathBeforeRoute.replace(VERSION_SEGMENT, "").replace(LONG_SEGMENT, hidden);
+  return (url.host + path).slice(0, LONGEST_HOST);
 }
 
 /** Other APIs have paths that end in /messages or /responses too. */
@@ -66,11 +101,9 @@ export function isModelCall({ format, model }: Route, { fields, messagesKey }: D
 }
 
 /** Undefined where the body's own name says it all. */
-export function modelOf(route: Route, request: Draft, headers: Headers): string | undefined {
+export function modelOf(route: Route, request: Draft): string | undefined {
   // Azure's URL names only a deployment.
-  const name = route.format === Format.OPENAI_CHAT && request.model ? undefined : route.model;
-  const widened = headers.get("anthropic-beta")?.includes("context-1m");
-  return widened ? `${name ?? request.model}[1m]` : name;
+  return route.format === Format.OPENAI_CHAT && request.model ? undefined : route.model?.name;
 }
 
 /** AWS's signature covers the body. */

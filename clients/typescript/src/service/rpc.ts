@@ -10,7 +10,7 @@ import {
   type MessageShape,
 } from "@bufbuild/protobuf";
 import type { CallOptions, Connection } from "./connection.js";
-import { BudgetService } from "./generated/ctxbudget/v1/budget_pb.js";
+import { BudgetService } from "../generated/ctxbudget/v1/budget_pb.js";
 
 /** Each call is retried until the timeout, and then throws a ServiceError. None fails open. */
 export class Rpcs {
@@ -22,6 +22,7 @@ export class Rpcs {
   readonly recordUsage = this.#bind(BudgetService.method.recordUsage);
   readonly inspect = this.#bind(BudgetService.method.inspect);
   readonly listSessions = this.#bind(BudgetService.method.listSessions);
+  readonly getSpend = this.#bind(BudgetService.method.getSpend);
   readonly deleteSession = this.#bind(BudgetService.method.deleteSession);
   readonly resetLearned = this.#bind(BudgetService.method.resetLearned);
 

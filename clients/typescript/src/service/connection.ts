@@ -2,7 +2,8 @@ import { readFileSync } from "node:fs";
 import { isIPv4 } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as grpc from "@grpc/grpc-js";
-import { failure, retryAfterMs } from "./errors.js";
+import { failure, retryAfterMs } from "../errors.js";
+import { Channels } from "./channels.js";
 
 /** The first six default to the CTXBUDGET_* variables of their names. */
 export interface ClientOptions {
@@ -23,24 +24,10 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
   /** @internal An agent waits for this call, and goes on without an answer if it must. */
   hurried?: boolean | undefined;
-  /** @internal When the timeout began, for a call that waited in line. */
-  since?: number | undefined;
+  /** @internal The caller tries again by itself. */
+  once?: boolean | undefined;
 }
 
-const MAX_REQUEST_BYTES = 32 * 2 ** 20;
-const CHANNEL_OPTIONS: grpc.ChannelOptions = {
-  "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
-  "grpc.service_config_disable_resolution": 1,
-  "grpc.max_send_message_length": MAX_REQUEST_BYTES,
-  // Fit answers with a whole request.
-  "grpc.max_receive_message_length": 2 * MAX_REQUEST_BYTES,
-  // By default a restarted or added replica stays unused for up to two minutes.
-  "grpc.dns_min_time_between_resolutions_ms": 1000,
-  "grpc.initial_reconnect_backoff_ms": 100,
-  "grpc.max_reconnect_backoff_ms": 1000,
-  "grpc.keepalive_time_ms": 15_000,
-  "grpc.keepalive_timeout_ms": 5000,
-};
 // A replica that stops cancels the calls that it has not yet begun.
 const RETRIED = [grpc.status.UNAVAILABLE, grpc.status.CANCELLED];
 // A hurried call waits out an outage for this share of the timeout. After a call that got no answer
@@ -52,8 +39,7 @@ export class Connection {
   readonly failOpen: boolean;
   readonly timeoutMs: number;
   readonly #address: string;
-  readonly #metadata = new grpc.Metadata();
-  readonly #channel: grpc.Client;
+  readonly #channels: Channels;
   readonly #failing = new Set<string>();
   readonly #silent = new Map<string, { error: Error; until: number }>();
   #closed = false;
@@ -69,22 +55,27 @@ export class Connection {
     if (/[^ -~]/.test(key)) {
       throw new Error("the API key holds a line break or another character that no key has");
     }
-    if (key) this.#metadata.set("authorization", `Bearer ${key}`);
+    const metadata = new grpc.Metadata();
+    if (key) metadata.set("authorization", `Bearer ${key}`);
     const loopback = isLoopback(this.#address);
-    this.#channel = new grpc.Client(this.#address, credentials(options, loopback), {
-      ...CHANNEL_OPTIONS,
-      "grpc.enable_http_proxy": Number(!loopback),
+    this.#channels = new Channels({
+      address: this.#address,
+      credentials: credentials(options, loopback),
+      metadata,
+      useProxy: !loopback,
+      hedgeAfterMs: this.timeoutMs / 10,
     });
   }
 
   close(): void {
     this.#closed = true;
-    this.#channel.close();
+    this.#channels.close();
   }
 
   /** gRPC's own retries end after five, too soon for a Redis failover. */
   async call(path: string, request: Uint8Array, options: CallOptions): Promise<Uint8Array> {
-    const { signal, hurried = false, since: began = Date.now() } = options;
+    const { signal, hurried = false, once = false } = options;
+    const began = Date.now();
     const silence = this.#silent.get(path);
     if (hurried && silence && began < silence.until) throw silence.error;
     const deadline = began + this.timeoutMs;
@@ -94,7 +85,7 @@ export class Connection {
     for (let longest = 50; ; longest = Math.min(longest * 2, 1000)) {
       if (this.#closed) throw new Error("this client is closed; make another");
       signal?.throwIfAborted();
-      const outcome = await this.#attempt(path, request, deadline, signal);
+      const outcome = await this.#channels.attempt({ path, request, deadline }, signal);
       if (outcome instanceof Uint8Array) {
         this.#failing.delete(path);
         this.#silent.delete(path);
@@ -105,10 +96,10 @@ export class Connection {
       const pause = (askedToWait ?? 0) + (longest * (1 + Math.random())) / 2;
       const outage = RETRIED.includes(outcome.code);
       const retriedUntil = askedToWait !== undefined ? deadline : outage ? began + patience : 0;
-      if (Date.now() + pause >= retriedUntil) {
+      if (once || Date.now() + pause >= retriedUntil) {
         const error = failure(this.#address, outcome);
-        if (outage) this.#failing.add(path);
-        if (outcome.code === grpc.status.DEADLINE_EXCEEDED && options.since === undefined) {
+        if (outage && !once) this.#failing.add(path);
+        if (outcome.code === grpc.status.DEADLINE_EXCEEDED && !once) {
           this.#silent.set(path, { error, until: Date.now() + this.timeoutMs * SKIPPED_TIMEOUTS });
         }
         throw error;
@@ -116,27 +107,6 @@ export class Connection {
       // An abort ends the pause, and the next turn throws its reason.
       await sleep(pause, undefined, { signal }).catch(() => undefined);
     }
-  }
-
-  #attempt(path: string, request: Uint8Array, deadline: number, signal?: AbortSignal) {
-    return new Promise<Uint8Array | grpc.ServiceError>((resolve) => {
-      const cancel = () => {
-        call.cancel();
-      };
-      const call = this.#channel.makeUnaryRequest(
-        path,
-        (bytes) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength),
-        (bytes) => new Uint8Array(bytes),
-        request,
-        this.#metadata.clone(),
-        { deadline },
-        (error, reply) => {
-          signal?.removeEventListener("abort", cancel);
-          resolve(error ?? reply ?? new Uint8Array());
-        },
-      );
-      signal?.addEventListener("abort", cancel);
-    });
   }
 }
 

@@ -1,4 +1,4 @@
-/** How a provider answered, in the terms that the loop needs. */
+/** How a provider answered, in the terms that a step needs. */
 
 import { create } from "@bufbuild/protobuf";
 import {
@@ -7,8 +7,9 @@ import {
   type Format,
   type ProviderError,
   type ProviderResponse,
-} from "./generated/ctxbudget/v1/budget_pb.js";
-import { isObject, type Fields } from "./sdk.js";
+} from "../generated/ctxbudget/v1/budget_pb.js";
+import type { Capture } from "./capture.js";
+import { isObject, parsed, providerError, type Fields } from "./sdk.js";
 import { withoutKeys } from "./secrets.js";
 
 export type Outcome =
@@ -21,10 +22,13 @@ export interface WholeAnswer<T> {
   deliver: () => T;
 }
 
-/** An answer that the caller reads by itself. `deliver` calls `ended` once that is over. */
+/** An answer that the caller reads by itself. */
 export interface StreamedAnswer<T> {
   outcome?: undefined;
-  deliver: (ended: (outcome: Outcome) => void) => T;
+  /** What the caller reads from. The capture must not hold it, so that its collection can be seen. */
+  stream: object;
+  capture: Capture;
+  deliver: () => T;
 }
 
 export type Answer<T> = WholeAnswer<T> | StreamedAnswer<T>;
@@ -37,20 +41,38 @@ export function refused(error: { status: number; body: Uint8Array }): Outcome {
   return { case: "providerError", value: create(ProviderErrorSchema, error) };
 }
 
+export function thrown(error: unknown): WholeAnswer<never> {
+  return {
+    outcome: refused(providerError(error)),
+    deliver: () => {
+      throw error;
+    },
+  };
+}
+
 /**
- * Whether the caller gets any text or tool call. An overflow can come as an HTTP 200 without one.
- * This only says which reports are worth waiting for; the service says what they mean.
+ * What the caller gets: nothing, as an overflow can come as an HTTP 200; an answer that stopped for
+ * length, which the window may have done; or a complete one. This only says which reports are worth
+ * waiting for. The service says what they mean.
  */
-export function isUsable({ case: kind, value }: Outcome): boolean {
-  if (kind === "providerError") return false;
-  let response: unknown;
-  try {
-    response = JSON.parse(new TextDecoder().decode(value.body));
-  } catch {
-    return true; // A captured stream, which the caller has read already.
-  }
+export function worthOf({ case: kind, value }: Outcome): "nothing" | "cut off" | "complete" {
+  if (kind === "providerError") return "nothing";
+  const response = parsed(new TextDecoder().decode(value.body));
+  if (!isObject(response)) return "complete";
+  if (stoppedForLength(response)) return "cut off";
   // At the top, `message` is an error's, and `text` an echo of the request's settings.
-  return !isObject(response) || holdsOutput({ ...response, message: null, text: null });
+  return holdsOutput({ ...response, message: null, text: null }) ? "complete" : "nothing";
+}
+
+const STOP_KEYS = ["finish_reason", "finishReason", "stop_reason", "stopReason", "status"];
+const LENGTH_STOP = /^(length|max_tokens|model_context_window_exceeded|incomplete)$/i;
+
+function stoppedForLength(response: Fields): boolean {
+  return [response, response.choices, response.candidates]
+    .flat()
+    .filter(isObject)
+    .flatMap((part) => STOP_KEYS.map((key) => part[key]))
+    .some((reason) => typeof reason === "string" && LENGTH_STOP.test(reason));
 }
 
 // The names on the way from a response to its text and tool calls, in all the formats.
@@ -69,7 +91,7 @@ function holdsOutput(node: unknown): boolean {
   );
 }
 
-function isFilled(value: unknown): boolean {
+export function isFilled(value: unknown): boolean {
   return Array.isArray(value) ? value.length > 0 : Boolean(value);
 }
 

@@ -1,9 +1,9 @@
 /** Turns a draft back into a request for the provider, with all that the service was not sent. */
 
 import { jsonOf, type Draft } from "./draft.js";
-import { Format } from "./generated/ctxbudget/v1/budget_pb.js";
+import { Format } from "../generated/ctxbudget/v1/budget_pb.js";
 import { joinMembers } from "./json.js";
-import type { Piece } from "./piece.js";
+import type { Message } from "./message.js";
 import { encode, type Fields } from "./sdk.js";
 import { putBack } from "./secrets.js";
 
@@ -21,7 +21,7 @@ export function asJson(draft: Draft, original: Draft): string {
 /** `draft` as an SDK's parameters. What did not change is the caller's own object from `request`. */
 export function asParameters(draft: Draft, original: Draft, request: Fields): Fields {
   const fields = new Map(withheldSettings(original));
-  const parse = ({ json }: Piece): unknown =>
+  const parse = ({ json }: Message): unknown =>
     JSON.parse(json, draft.format === Format.BEDROCK_CONVERSE ? bytesAsAwsTakesThem : undefined);
   for (const [key, field] of draft.fields) {
     if (Array.isArray(field))

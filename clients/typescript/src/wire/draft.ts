@@ -1,6 +1,6 @@
-import { Format } from "./generated/ctxbudget/v1/budget_pb.js";
+import { Format } from "../generated/ctxbudget/v1/budget_pb.js";
 import { joinMembers, members } from "./json.js";
-import { Piece } from "./piece.js";
+import { digestOf, Message } from "./message.js";
 import { isObject, type Fields } from "./sdk.js";
 import { isSecret, textsIn, withoutSecrets, type Secret } from "./secrets.js";
 
@@ -11,19 +11,12 @@ const MESSAGES_KEY: Partial<Record<Format, string>> = {
 // The large fields that a ticket remembers.
 const REMEMBERED = ["system", "instructions", "systemInstruction", "tools", "toolConfig"];
 
-/** A priced request. Digests, since the caller may go on to change its messages in place. */
-export interface Prefix {
-  settings: string;
-  messages: string[];
-  ticket: Uint8Array;
-}
-
-/** A request as the service sees it, and the part of it that is new since an earlier one. */
+/** A request as the service sees it. */
 export class Draft {
   private constructor(
     readonly format: Format,
-    /** In the caller's order. The messages are a list of pieces if they came as an array. */
-    readonly fields: ReadonlyMap<string, Piece | Piece[]>,
+    /** In the caller's order. The messages are a list if they came as an array. */
+    readonly fields: ReadonlyMap<string, Message | Message[]>,
     /** What the service is not sent: secrets, and settings that are null or functions. */
     readonly withheld: Secret[],
   ) {}
@@ -35,7 +28,7 @@ export class Draft {
   static read(format: Format, request: unknown, earlier?: Draft): Draft {
     if (request instanceof Uint8Array) request = new TextDecoder().decode(request);
     const listKey = MESSAGES_KEY[format] ?? "messages";
-    const fields = new Map<string, Piece | Piece[]>();
+    const fields = new Map<string, Message | Message[]>();
     const withheld: Secret[] = [];
     const addSetting = (key: string, value: unknown, json?: string) => {
       if (value == null || typeof value === "function" || isSecret(key)) {
@@ -44,9 +37,9 @@ export class Draft {
       }
       const before = withheld.length;
       const safe = withoutSecrets(value, [key], withheld);
-      if (withheld.length > before) fields.set(key, Piece.ofValue(safe, earlier?.setting(key)));
-      else if (json) fields.set(key, Piece.ofJson(json));
-      else fields.set(key, Piece.ofValue(value, earlier?.setting(key)));
+      if (withheld.length > before) fields.set(key, Message.ofValue(safe, earlier?.setting(key)));
+      else if (json) fields.set(key, Message.ofJson(json));
+      else fields.set(key, Message.ofValue(value, earlier?.setting(key)));
     };
 
     if (typeof request === "string") {
@@ -54,7 +47,7 @@ export class Draft {
         if (Array.isArray(json))
           fields.set(
             key,
-            json.map((each) => Piece.ofJson(each)),
+            json.map((each) => Message.ofJson(each)),
           );
         else addSetting(key, JSON.parse(json), json);
       }
@@ -65,7 +58,7 @@ export class Draft {
         else
           fields.set(
             key,
-            Array.from(value, (each, at) => Piece.ofValue(each, last?.[at])),
+            Array.from(value, (each, at) => Message.ofValue(each, last?.[at])),
           );
       }
     } else {
@@ -79,9 +72,19 @@ export class Draft {
   }
 
   /** Undefined where they are not an array. */
-  get messages(): Piece[] | undefined {
+  get messages(): Message[] | undefined {
     const found = this.fields.get(this.messagesKey);
     return Array.isArray(found) ? found : undefined;
+  }
+
+  get bytes(): number {
+    return sizeOf([...this.fields.values()].flat());
+  }
+
+  /** Any changed setting counts: a ticket would keep a part that has gone from inside one. */
+  get settingsDigest(): string {
+    const keys = [...this.fields.keys()].sort();
+    return digestOf(JSON.stringify(keys.map((key) => [key, this.setting(key)?.digest])));
   }
 
   /** The id of the response that this request follows, where the provider keeps the history. */
@@ -108,7 +111,7 @@ export class Draft {
     return this.withheld.flatMap(({ value }) => textsIn(value));
   }
 
-  setting(key: string): Piece | undefined {
+  setting(key: string): Message | undefined {
     const found = this.fields.get(key);
     return Array.isArray(found) ? undefined : found;
   }
@@ -117,8 +120,12 @@ export class Draft {
     return JSON.parse(this.setting(key)?.json ?? "null");
   }
 
-  with(key: string, field: Piece | Piece[]): Draft {
+  with(key: string, field: Message | Message[]): Draft {
     return new Draft(this.format, new Map(this.fields).set(key, field), this.withheld);
+  }
+
+  withMessages(messages: Message[]): Draft {
+    return this.with(this.messagesKey, messages);
   }
 
   /** For a streamed Chat Completions request that would get no usage, one that asks for it. */
@@ -126,34 +133,16 @@ export class Draft {
     if (this.format !== Format.OPENAI_CHAT || this.value("stream") !== true) return undefined;
     const options = this.value("stream_options") as Fields | null;
     if (options?.include_usage) return undefined;
-    return this.with("stream_options", Piece.ofValue({ ...options, include_usage: true }));
+    return this.with("stream_options", Message.ofValue({ ...options, include_usage: true }));
   }
 
   whole(): Uint8Array {
     return this.#body(0, []);
   }
 
-  /** Undefined unless this request only adds messages to that one. */
-  since(prefix: Prefix): Uint8Array | undefined {
-    const { messages } = this;
-    const unchanged =
-      messages &&
-      !this.chained &&
-      prefix.settings === this.#settingsDigest() &&
-      prefix.messages.every((digest, index) => messages[index]?.digest === digest);
-    return unchanged ? this.#body(prefix.messages.length, REMEMBERED) : undefined;
-  }
-
-  asPrefix(ticket: Uint8Array): Prefix | undefined {
-    if (this.chained || !this.messages) return undefined;
-    const messages = this.messages.map(({ digest }) => digest);
-    return { settings: this.#settingsDigest(), messages, ticket };
-  }
-
-  /** Any changed setting counts: a ticket would keep a part that has gone from inside one. */
-  #settingsDigest(): string {
-    const keys = [...this.fields.keys()].sort();
-    return JSON.stringify(keys.map((key) => [key, this.setting(key)?.digest]));
+  /** What a ticket for its first `count` messages does not hold. */
+  after(count: number): Uint8Array {
+    return this.#body(count, REMEMBERED);
   }
 
   #body(start: number, leftOut: string[]): Uint8Array {
@@ -166,6 +155,11 @@ export class Draft {
   }
 }
 
-export function jsonOf(field: Piece | Piece[]): string {
+/** With the commas between them. */
+export function sizeOf(messages: Message[]): number {
+  return messages.reduce((sum, { bytes }) => sum + bytes + 1, 0);
+}
+
+export function jsonOf(field: Message | Message[]): string {
   return Array.isArray(field) ? `[${field.map(({ json }) => json).join()}]` : field.json;
 }

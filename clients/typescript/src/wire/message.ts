@@ -1,5 +1,6 @@
 /**
- * One message or setting of a request, and how to tell cheaply that it was seen before.
+ * One message of a request, and how to tell cheaply that it was seen before. A setting, such as the
+ * list of tools, is held in the same way.
  *
  * A caller may change its messages in place, so every step must look at all of them. An object is
  * compared with a copy that shares its strings, which visits each field but reads no text. JSON
@@ -13,6 +14,7 @@ import { encode, isObject, isPlainObject } from "./sdk.js";
 interface Identity {
   digest: string;
   isSystem: boolean;
+  bytes: number;
 }
 
 // By the hash of the exact text. When the newer table is full, the older one is dropped.
@@ -20,7 +22,7 @@ const IDENTITIES_PER_TABLE = 50_000;
 let newer = new Map<string, Identity>();
 let older = new Map<string, Identity>();
 
-export class Piece {
+export class Message {
   private constructor(
     private readonly identity: Identity,
     private readonly content: { json: string } | { copy: unknown },
@@ -29,16 +31,16 @@ export class Piece {
   ) {}
 
   /** Throws a SyntaxError if the text is not JSON. */
-  static ofJson(json: string): Piece {
-    return new Piece(identify(json), { json });
+  static ofJson(json: string): Message {
+    return new Message(identify(json), { json });
   }
 
   /** `earlier` stood in the same place in the last request, and saves the work if it is equal. */
-  static ofValue(value: unknown, earlier?: Piece): Piece {
+  static ofValue(value: unknown, earlier?: Message): Message {
     if (earlier && "copy" in earlier.content && equalsCopy(value, earlier.content.copy)) {
-      return new Piece(earlier.identity, earlier.content, value);
+      return new Message(earlier.identity, earlier.content, value);
     }
-    return new Piece(identify(encode(value)), { copy: copyOf(value) }, value);
+    return new Message(identify(encode(value)), { copy: copyOf(value) }, value);
   }
 
   /** The same wherever the cache markers are. */
@@ -51,12 +53,16 @@ export class Piece {
     return this.identity.isSystem;
   }
 
+  get bytes(): number {
+    return this.identity.bytes;
+  }
+
   get json(): string {
     return "json" in this.content ? this.content.json : encode(this.content.copy);
   }
 }
 
-function digestOf(text: string): string {
+export function digestOf(text: string): string {
   return createHash("sha256").update(text).digest("base64");
 }
 
@@ -67,6 +73,7 @@ function identify(json: string): Identity {
   identity = older.get(exact) ?? {
     digest: digestOf(canonicalForm(json)),
     isSystem: isSystem(json),
+    bytes: Buffer.byteLength(json),
   };
   if (newer.size === IDENTITIES_PER_TABLE) [older, newer] = [newer, new Map<string, Identity>()];
   newer.set(exact, identity);

@@ -1,9 +1,9 @@
 /** What providers' SDKs take, return and throw, as the bytes on their wire. */
 
+import { Capture } from "./capture.js";
+
 export type Fields = Record<string, unknown>;
 
-// Usage comes at a stream's ends, and its middle could pass the service's message limit.
-const EVENTS_PER_END = 2000;
 export const MAX_ERROR_BYTES = 2 ** 20;
 
 export function isObject(value: unknown): value is Fields {
@@ -17,6 +17,15 @@ export function isPlainObject(value: unknown): value is Fields {
   return prototype === Object.prototype || prototype === null;
 }
 
+/** Undefined where the text is not JSON. */
+export function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 export function encode(value: unknown): string {
   return JSON.stringify(value ?? null, function (this: Fields, key, converted: unknown) {
     const original = this[key];
@@ -25,31 +34,22 @@ export function encode(value: unknown): string {
   });
 }
 
-/** A stream's events, as JSON Lines. */
-export class Events {
-  readonly #lines: string[] = [];
-
-  add(event: unknown): void {
-    if (!isObject(event) || event instanceof Uint8Array) {
-      throw new TypeError("a stream must yield the SDK's events; pass a raw HTTP body to record()");
-    }
-    // Stream helpers repeat all the text so far in each event's snapshot.
-    this.#lines.push(encode({ ...event, snapshot: undefined }));
-    if (this.#lines.length > 2 * EVENTS_PER_END) this.#lines.splice(EVENTS_PER_END, 1);
+/** An SDK's stream event, as one of JSON Lines. */
+export function lineOf(event: unknown): Buffer {
+  if (!isObject(event) || event instanceof Uint8Array) {
+    throw new TypeError("a stream must yield the SDK's events; pass a raw HTTP body to record()");
   }
-
-  text(): string {
-    return this.#lines.join("\n");
-  }
+  // Stream helpers repeat all the text so far in each event's snapshot.
+  return Buffer.from(`${encode({ ...event, snapshot: undefined })}\n`);
 }
 
 export function responseBody(response: unknown): Buffer {
   if (typeof response === "string") return Buffer.from(response);
   if (response instanceof Uint8Array) return Buffer.from(response);
   if (Array.isArray(response)) {
-    const events = new Events();
-    for (const event of response) events.add(event);
-    return Buffer.from(events.text());
+    const capture = new Capture();
+    for (const event of response) capture.add(lineOf(event));
+    return capture.bytes();
   }
   if (isUnread(response)) {
     throw new TypeError(
