@@ -62,6 +62,11 @@ STORE_AWAY = Notice(
 STORE_NOT_WRITABLE = Notice(
     "STORE_UNAVAILABLE", "Degraded: the store takes no writes, so the anchor may be out of date."
 )
+PAST_MAX_SESSIONS = Notice(
+    "MAX_SESSIONS",
+    "The tenant has its limit of live sessions. This one is served and charged, but is not listed, "
+    "and is forgotten after ten idle minutes.",
+)
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
@@ -72,6 +77,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     last: Decision | None = None
     fresh: bool = True  # False: the store is away, and this is what the replica last read
     writable: bool = True
+    past_cap: bool = False  # as in `Ticket`
 
 
 class PricedRequest(Struct, frozen=True, kw_only=True):
@@ -95,6 +101,8 @@ class PricedRequest(Struct, frozen=True, kw_only=True):
     chain_name: int = 0
     compacted: bool = False  # the caller says that it has just compacted this prompt
     opening: int = 0  # as in `Ticket`
+    labels: dict[str, str] = {}  # as in `Ticket`
+    format: int = 0  # the wire format; 0 for a neutral conversation
     streams_usage: bool = False  # the host's streams hold their usage unasked
     observing: bool = False
     outlook: Outlook | None = None  # set where the caller leaves its cuts to Fit
@@ -132,6 +140,8 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
     max_output = min(request.max_output, MAX_TOKENS) if request.max_output else None
     budget, notices = draw_budget(policy, window, max_output, request.tool_reserve)
     notices += totals.notices + _session_notices(session, key, window) + _model_notices(window)
+    if snapshot.past_cap:
+        notices += (PAST_MAX_SESSIONS,)
     store_notices = _store_notices(snapshot, measurement)
 
     sending, certain = None, window
@@ -223,6 +233,8 @@ def _ticket(
         has_tools=totals.breakdown.tool_schemas > 0,
         window_is_guess=window.is_guess,
         opening=request.opening,
+        labels=request.labels,
+        past_cap=snapshot.past_cap,
         outlook=request.outlook,
     )
 

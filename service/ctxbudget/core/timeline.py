@@ -6,12 +6,16 @@ give, and between the last of those and the session's last decision.
 
 from collections.abc import Sequence
 
+from ctxbudget.core.decision import Decision
+from ctxbudget.core.fitting.edits import Remedy, RemedyKind
 from ctxbudget.core.stored.state import Limit, Record
 from ctxbudget.core.usage import Failure
+from ctxbudget.core.verdicts.answers import Action
 
 MAX_EVENTS = 50
 # An event that is told twice within this time is one event, as when a call was hedged.
 _ECHO_NS = 5 * 10**9
+_REMEDY_NAMES = {int(kind): kind.name.lower() for kind in RemedyKind}
 
 
 class Event(Record, frozen=True):
@@ -70,3 +74,36 @@ def refusal(at_ns: int, failure: Failure, tokens: int) -> Event:
 def limit_learned(at_ns: int, limit: Limit) -> Event:
     kind, basis = limit.kind.name.lower().replace("_", " "), limit.basis.name.lower()
     return Event(at_ns, "limit_learned", f"Learned a limit on {kind} of {limit.value:,} ({basis}).")
+
+
+def of_decision(decision: Decision, last: Decision | None, news: Sequence[Remedy]) -> list[Event]:
+    """What sets a decision apart from the last. `news` are the remedies that Fit has added."""
+    now_ns, tokens, events = decision.decided_ns, decision.measurement.tokens, []
+    before = tokens + sum(_input_freed(each) for each in news)
+    if last is None:
+        text = f"Began with {before:,} tokens, on {decision.key.model}."
+        events.append(Event(now_ns, "started", text, before))
+    elif decision.key.generation > last.key.generation and not news:
+        earlier = last.measurement.tokens
+        text = f"Its history was compacted from {earlier:,} to {tokens:,} tokens."
+        events.append(Event(now_ns, "compacted", text, earlier, tokens))
+    for remedy in news:
+        # The output is lowered at every step near the limit, which would crowd out all else.
+        if remedy.kind in _REMEDY_NAMES and not _is_lowered_again(remedy, last):
+            after = before - _input_freed(remedy)
+            kind = _REMEDY_NAMES[remedy.kind]
+            events.append(Event(now_ns, kind, remedy.explanation, before, after))
+            before = after
+    if decision.action is Action.OVER_BUDGET and not (last and last.action is Action.OVER_BUDGET):
+        events.append(Event(now_ns, "over_budget", decision.explanation, tokens))
+    return events
+
+
+def _input_freed(remedy: Remedy) -> int:
+    return 0 if remedy.kind == RemedyKind.OUTPUT_LOWERED else remedy.tokens_freed
+
+
+def _is_lowered_again(remedy: Remedy, last: Decision | None) -> bool:
+    earlier = last.last_fit.remedies if last and last.last_fit else ()
+    was_lowered = any(each.kind == RemedyKind.OUTPUT_LOWERED for each in earlier)
+    return remedy.kind == RemedyKind.OUTPUT_LOWERED and was_lowered

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from ctxbudget.core import timeline
 from ctxbudget.core.decision import Decision
 from ctxbudget.core.fitting.edits import LastFit, Remedy
 from ctxbudget.core.verdicts.answers import Action, Verdict, VerdictInput
@@ -17,7 +18,10 @@ from ctxbudget.engine.measuring import Measurer, Subject, measure
 from ctxbudget.engine.queries import Query
 from ctxbudget.engine.repository import Repository
 from ctxbudget.engine.results import Decided, Estimated, StoredSnapshot
+from ctxbudget.engine.spend import claims
+from ctxbudget.engine.spend.reserving import Forecast
 from ctxbudget.engine.workers import Work
+from ctxbudget.pricing import Priced
 from ctxbudget.tenants import Tenant
 
 
@@ -35,17 +39,38 @@ class Decider(Struct):
         """
         if query.session_id:
             check_id("session_id", query.session_id)
-        _, estimated = await self._measure(tenant, query, admit=False)
-        return estimated
+        keys, subject, priced = await self._price(tenant, query)
+        snapshot = await self.snapshot(subject, keys, admit=False)
+        if not query.session_id:
+            snapshot = replace(snapshot, shared=replace(snapshot.shared, samples=(), preambles=()))
+        elif snapshot.last:  # a call that is reported with its ticket is the session's spend
+            subject = replace(subject, query=replace(query, labels=snapshot.last.labels))
+        return await self._measure(subject, priced, keys, snapshot)
 
     async def decide(self, tenant: Tenant, query: Query) -> Decided:
-        """As `estimate`, with a verdict, which becomes the session's last decision."""
+        """As `estimate`, with a verdict, which becomes the session's last decision.
+
+        A request that may be sent is reserved for in the tenant's budgets.
+        """
         check_id("session_id", query.session_id)
         check_labels(query.labels)
-        subject, estimated = await self._measure(tenant, query, admit=True)
-        facts, count = estimated.assessment.facts, subject.prompt.message_count
-        run = self.measurer.workers.run_if_slow
-        verdict = await run(tenant.name, Work.MESSAGES, count, lambda: _judge(facts))
+        keys, subject, priced = await self._price(tenant, query)
+        forecast = None
+        if tenant.spend.budgets:
+            forecast = self.repository.budgets.forecast(
+                claims.forecast_claim(subject, priced, keys)
+            )
+        try:
+            snapshot = await self.snapshot(subject, keys, admit=True)
+            estimated = await self._measure(subject, priced, keys, snapshot)
+            facts, count = estimated.assessment.facts, subject.prompt.message_count
+            run = self.measurer.workers.run_if_slow
+            verdict = await run(tenant.name, Work.MESSAGES, count, lambda: _judge(facts))
+            if tenant.spend.budgets:
+                verdict = await self._within_budgets(subject, estimated, verdict, keys, forecast)
+        except BaseException:
+            self.repository.budgets.withdraw(forecast)
+            raise
         return await self.commit(subject, estimated, verdict)
 
     async def snapshot(self, subject: Subject, keys: SessionKeys, *, admit: bool) -> StoredSnapshot:
@@ -85,6 +110,9 @@ class Decider(Struct):
         )
         keys = session_keys(tenant.name, query.session_id)
         self.repository.keep_decision(tenant, keys, decision, estimated.snapshot)
+        if estimated.snapshot.fresh and (events := timeline.of_decision(decision, last, remedies)):
+            keeper = tenant.past_cap() if estimated.snapshot.past_cap else tenant
+            self.repository.timelines.add(keeper, keys, events)
         by_hand = verdict.action is Action.COMPACT and not query.will_fit
         if (by_hand or estimated.request.compacted) and not assessment.degraded:
             # Whichever replica gets the next call must know of this compaction, to judge it.
@@ -93,19 +121,35 @@ class Decider(Struct):
         self.events.decided(tenant.name, decided)
         return decided
 
-    async def _measure(
-        self, tenant: Tenant, query: Query, *, admit: bool
-    ) -> tuple[Subject, Estimated]:
+    async def _price(self, tenant: Tenant, query: Query) -> tuple[SessionKeys, Subject, Priced]:
+        """Pricing comes before the store, so that a refused request changes nothing."""
         keys = session_keys(tenant.name, query.session_id)
         subject = await self.measurer.open(tenant, keys, query)
-        # Pricing comes before the store, so that a refused request changes nothing.
-        priced = await self.measurer.price(subject)
-        snapshot = await self.snapshot(subject, keys, admit=admit)
-        if not query.session_id:
-            snapshot = replace(snapshot, shared=replace(snapshot.shared, samples=(), preambles=()))
+        return keys, subject, await self.measurer.price(subject)
+
+    async def _measure(
+        self, subject: Subject, priced: Priced, keys: SessionKeys, snapshot: StoredSnapshot
+    ) -> Estimated:
         if subject.prompt.chained:
             priced = await self.measurer.after_chain(subject, priced, snapshot)
-        return subject, measure(subject, priced, keys, snapshot)
+        return measure(subject, priced, keys, snapshot)
+
+    async def _within_budgets(
+        self,
+        subject: Subject,
+        estimated: Estimated,
+        verdict: Verdict,
+        keys: SessionKeys,
+        forecast: Forecast | None,
+    ) -> Verdict:
+        budgets = self.repository.budgets
+        if verdict.action <= Action.REDUCE_OUTPUT or subject.observing:
+            # Fit does the waiting, and a signed request cannot go there. Only Fit sets `opening`.
+            can_wait = subject.query.will_fit and bool(estimated.request.opening)
+            claim = claims.claim_of(subject, estimated, verdict, keys)._replace(can_wait=can_wait)
+            return claims.ruled(verdict, await budgets.reserve(claim, forecast))
+        claim = claims.least_claim(subject, estimated, keys)
+        return claims.ruled(verdict, await budgets.check(claim, forecast))
 
 
 def _judge(facts: VerdictInput) -> Verdict:

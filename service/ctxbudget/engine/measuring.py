@@ -176,6 +176,8 @@ def measure(
         chain_name=chain_name(prompt.chain_id),
         compacted=fit.compacted,
         opening=fit.opening,
+        labels=subject.tenant.spend.kept(query.labels),
+        format=int(prompt.format or 0),
         streams_usage=profile.streams_usage,
         observing=subject.observing,
         outlook=fit.outlook if query.will_fit else None,

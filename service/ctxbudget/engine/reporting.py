@@ -85,8 +85,8 @@ class Reporter:
         )
         next_ticket = wrap(replace(ticket, pricing_state=continuation)) if continuation else b""
         call = checked_call(tenant, session_id, keys, ticket, model, _purpose(assistant, summary))
-        settlement = Settlement(self._repository.charges, tenant, call, report)
         tenant = tenant.past_cap() if ticket.past_cap else tenant
+        settlement = Settlement(self._repository.charges, tenant, call, report)
         store = partial(self._store, tenant, keys, model, submission, next_ticket, settlement)
         try:
             recorded = await store()

@@ -16,7 +16,6 @@ class StoredSnapshot(Snapshot, frozen=True, kw_only=True):
     """A snapshot, with what `Repository.keep_decision` must know about how it was read."""
 
     deletion_mark: bytes | None = None
-    past_cap: bool = False  # as in `Ticket`
 
 
 class Estimated(Struct, frozen=True):

@@ -14,7 +14,7 @@ from ctxbudget.core.verdicts.answers import Verdict
 from ctxbudget.core.verdicts.plan import Plan
 from ctxbudget.engine.results import Estimated, Recorded
 from ctxbudget.engine.sessions import Inspection, ScopedLimit, Spender
-from ctxbudget.server.spend_messages import NS_PER_MS, spend
+from ctxbudget.server.spend_messages import NS_PER_MS, refusal, spend
 from ctxbudget.v1 import budget_pb2 as pb
 
 
@@ -44,6 +44,8 @@ def decide(estimated: Estimated, verdict: Verdict) -> pb.DecideResponse:
         streams_usage=assessment.streams_usage,
         ticket=assessment.ticket,
     )
+    if verdict.denial:
+        response.refusal.CopyFrom(refusal(verdict.denial, estimated.request.format))
     for each in verdict.shrink:
         response.shrink.add(**each._asdict())
     _fill(response, assessment)

@@ -55,6 +55,8 @@ class Reserved(NamedTuple):
     granted: bool
     balances: list[Balance]  # by account; `reserved` leaves out this reservation
     expired: int = 0  # how many others were found to have expired
+    # Where it was refused: the seconds left to the reservation in its way that has most.
+    longest_left: float = 0
 
 
 class Entry(NamedTuple):

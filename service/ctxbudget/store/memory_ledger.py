@@ -65,11 +65,14 @@ class MemoryLedger:
         accounts = [self._open(place, _Account) for place, _ in reservation.accounts]
         expired = max(_drop_expired(account, now) for account in accounts)
         balances = [_balance(account, reservation.today, without=key) for account in accounts]
-        for balance, (_, ceilings) in zip(balances, reservation.accounts, strict=True):
+        for account, balance, (_, ceilings) in zip(
+            accounts, balances, reservation.accounts, strict=True
+        ):
             taken = (balance.reserved, amount)
             for period, unit, limit in ceilings:
                 if sum(getattr(each, unit) for each in (balance.spent(period), *taken)) > limit:
-                    return Reserved(False, balances, expired)
+                    last = max((held.expires for held in account.held.values()), default=now)
+                    return Reserved(False, balances, expired, last - now)
         if reservation.latest_key:
             latest = self._open(Place(reservation.latest_key, reservation.ttl), list[str])
             for account in accounts:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from ctxbudget.core.counting.measure import Measurement
 from ctxbudget.core.policy import Budget, Window
 from ctxbudget.core.priced import Notice, PricedMessage, Totals
+from ctxbudget.core.spend.denials import Denial
 from ctxbudget.core.stored.state import PartRefusal
 from ctxbudget.core.stored.ticket import Outlook
 from ctxbudget.core.verdicts.compactions import Compaction
@@ -83,3 +84,4 @@ class Verdict(Struct, frozen=True, kw_only=True):
     shrink: tuple[Shrink, ...] = ()
     planned: int | None = None  # the local estimate of the messages that the plan keeps
     fit_needed: bool = False  # with `will_fit`
+    denial: Denial | None = None  # with OVER_BUDGET

@@ -1,5 +1,6 @@
 """Reading what came of a summary call, and reporting it for the ledger and for what it teaches."""
 
+import time
 from functools import partial
 
 from msgspec import Struct
@@ -8,12 +9,15 @@ from ctxbudget.core.errors import InvalidInputError, StaleTicketError, StoreUnav
 from ctxbudget.core.fitting.job import Call
 from ctxbudget.core.fitting.setbacks import Setback, setback_of
 from ctxbudget.core.fitting.summary_texts import summary_in
+from ctxbudget.core.timeline import Event
 from ctxbudget.core.usage import Failure, FailureKind, Report, TokenUsage
 from ctxbudget.engine.fitting.messages import SummaryAnswer
 from ctxbudget.engine.fitting.progress import Progress
+from ctxbudget.engine.keys import session_keys
 from ctxbudget.engine.queries import ProviderError, ProviderResponse
-from ctxbudget.engine.reporting import Reporter
+from ctxbudget.engine.reporting import ProviderAnswer, Reporter
 from ctxbudget.engine.results import SummaryCost
+from ctxbudget.engine.timelines import Timelines
 from ctxbudget.engine.workers import Work, Workers
 from ctxbudget.failures import read_failure
 from ctxbudget.formats.editing import Editor
@@ -24,14 +28,15 @@ from ctxbudget.tenants import Tenant
 class Answers(Struct):
     reporter: Reporter
     workers: Workers
+    timelines: Timelines
 
     async def read(
         self, tenant: Tenant, editor: Editor, progress: Progress, call: Call, answer: SummaryAnswer
     ) -> tuple[str | Setback, SummaryCost]:
         """The summary, or why there is none; and what the call cost."""
         assert progress.job is not None
-        # A call that was given up has been sent all the same, so it is reported as one that broke.
-        report = await self._report(tenant, progress, call, answer or ProviderError(0, b""))
+        # A call that was given up has been sent all the same, so it is charged its estimate.
+        report = await self._report(tenant, progress, call, answer or TokenUsage())
         outcome: str | Setback = Setback.ABANDONED
         usage = report.usage or TokenUsage()
         if isinstance(answer, ProviderError):
@@ -43,14 +48,17 @@ class Answers(Struct):
             )
             usage = report.usage or TokenUsage(uncached_input_tokens=call.tokens)
         failure = outcome if isinstance(outcome, Setback) else None
-        return outcome, SummaryCost(call.model, usage, progress.preparing, failure)
+        cost = SummaryCost(call.model, usage, progress.preparing, failure)
+        event = Event(time.time_ns(), "summary_failed" if failure else "summary", cost.explanation)
+        self.timelines.add(tenant, session_keys(tenant.name, progress.session_id), [event])
+        return outcome, cost
 
     async def _report(
         self,
         tenant: Tenant,
         progress: Progress,
         call: Call,
-        answer: ProviderResponse | ProviderError,
+        answer: ProviderAnswer,
     ) -> Report:
         record = self.reporter.record
         try:

@@ -18,7 +18,12 @@ from ctxbudget.engine.fitting.messages import FitStatus, Fitted
 from ctxbudget.engine.fitting.progress import Progress
 from ctxbudget.engine.fitting.remedies import State
 from ctxbudget.engine.fitting.setting import Setting
+from ctxbudget.engine.keys import session_keys
+from ctxbudget.engine.spend import claims
+from ctxbudget.engine.spend.reserving import ALLOWED, Ruling
 
+# For calls under way to give back what they have reserved.
+BUDGET_WAIT_MS = 500
 _PROVISIONAL = (RemedyKind.RESULTS_BLANKED, RemedyKind.TURNS_DROPPED)
 
 
@@ -103,6 +108,11 @@ class Ending(Struct):
             verdict=replace(verdict, plan=None, notices=(*verdict.notices, *progress.notices)),
         )
 
+    def over_budget(self, state: State, ruling: Ruling) -> Fitted:
+        """For a round whose summary calls the budgets have no room for."""
+        fitted = self.without_body(state, FitStatus.OVER_BUDGET)
+        return _as_ruled(replace(fitted, verdict=claims.ruled(fitted.verdict, ruling)), ruling)
+
     async def _observed(self, progress: Progress, remedies: tuple[Remedy, ...]) -> Fitted:
         setting, whole = self.setting, self.setting.whole
         fitted = await self._commit(progress, whole, whole.measured.verdict, ())
@@ -116,19 +126,28 @@ class Ending(Struct):
         subject = replace(
             sent.subject, query=replace(sent.subject.query, session_id=progress.session_id)
         )
-        news = tuple(each for each in remedies if not each.reused)
+        news, ruling = tuple(each for each in remedies if not each.reused), ALLOWED
+        if subject.tenant.spend.budgets:
+            keys = session_keys(subject.tenant.name, progress.session_id)
+            claim = claims.claim_of(subject, sent.estimated, verdict, keys)
+            can_wait = bool(self.setting.options.abilities.caller_id)
+            ruling = await self.decider.repository.budgets.reserve(
+                claim._replace(can_wait=can_wait)
+            )
+            verdict = claims.ruled(verdict, ruling)
         decided = await self.decider.commit(subject, sent.estimated, verdict, remedies=news)
         if news:
             self.events.fitted(subject.tenant.name, decided.model, news)
         if any(each.reused for each in remedies):
             self.events.view_used(subject.tenant.name, ViewUse.REUSED)
-        return Fitted(
+        fitted = Fitted(
             status=FitStatus.FITS,
             session_id=progress.session_id,
             generation=subject.query.generation,
             estimated=decided,
             verdict=decided.verdict,
         )
+        return _as_ruled(fitted, ruling)
 
     async def _keep(self, progress: Progress) -> None:
         edits, origin, standing = progress.edits, progress.origin, progress.standing
@@ -146,6 +165,12 @@ class Ending(Struct):
         progress = replace(progress, revision=progress.revision + 1)
         view = self.setting.view_of(progress, edits.covered, origin)
         await self.setting.keep(progress, replace(view, edits=edits, remedies=_in_effect(progress)))
+
+
+def _as_ruled(fitted: Fitted, ruling: Ruling) -> Fitted:
+    if ruling.wait:
+        return replace(fitted, status=FitStatus.WAIT, wait_ms=BUDGET_WAIT_MS)
+    return replace(fitted, status=FitStatus.OVER_BUDGET) if ruling.denial else fitted
 
 
 def _in_effect(progress: Progress) -> tuple[Remedy, ...]:

@@ -216,6 +216,11 @@ class _Round:
             return state, self._with_calls(
                 self._ending.without_body(state, FitStatus.SUMMARY_NEEDED), asked
             )
+        if asked.ruling.denial and not worth_sending(state.now.measured):
+            return state, self._ending.over_budget(state, asked.ruling)
+        if asked.ruling.denial:  # no history is given up for want of money
+            state = State(await self._summaries.put_off(asked.progress), state.now)
+            return state, await self._ending.finish(state, self._outlook(state))
         if asked.progress.job and asked.progress.job.summary:
             return state, None
         progress = await self._summaries.put_off(asked.progress)

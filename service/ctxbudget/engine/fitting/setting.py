@@ -48,7 +48,7 @@ class Setting:
         assert isinstance(subject.prompt, RequestPrompt)
         self._decider, self.shelf, self.options, self.body = decider, shelf, options, body
         self.subject, self.tenant, self.prompt = subject, subject.tenant, subject.prompt
-        self._priced = priced
+        self._priced, self.budgets = priced, decider.repository.budgets
         self.request = _once(subject, priced, body)
 
     async def read_history(self, digester: Digester) -> None:

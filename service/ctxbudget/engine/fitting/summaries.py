@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ctxbudget.core.fitting import forms, setbacks
 from ctxbudget.core.fitting.forms import Form
-from ctxbudget.core.fitting.job import MOST_AT_ONCE, Job, Part, Position, first_parts
+from ctxbudget.core.fitting.job import MOST_AT_ONCE, Call, Job, Part, Position, first_parts
 from ctxbudget.core.fitting.setbacks import Prospect, Setback
 from ctxbudget.core.fitting.summary_texts import DEFAULT_INSTRUCTION
 from ctxbudget.core.stored.envelope import UnreadableError, unwrap, wrap
@@ -25,6 +25,10 @@ from ctxbudget.engine.fitting.remedies import State, is_for
 from ctxbudget.engine.fitting.setting import Setting
 from ctxbudget.engine.fitting.summary_calls import SummaryCalls
 from ctxbudget.engine.fitting.version_1 import read_saved_view
+from ctxbudget.engine.keys import session_keys
+from ctxbudget.engine.measuring import Subject
+from ctxbudget.engine.spend.claims import summary_claims
+from ctxbudget.engine.spend.reserving import ALLOWED, Ruling
 
 # A twin waits this long at most for a caller that has gone without a word.
 LEASE_SECONDS = 30
@@ -43,6 +47,7 @@ _WORKING_FORM = Decoder(_WorkingForm)
 class Asked(NamedTuple):
     progress: Progress
     calls: Sequence[SummaryCall]  # empty where the job needs none, or none is small enough
+    ruling: Ruling = ALLOWED  # with a denial, the budgets have no room for its calls
 
 
 class Summaries:
@@ -130,6 +135,10 @@ class Summaries:
             measure=partial(setting.remedies.candidates.measure_summary_request, subject, snapshot),
         )
         planned = await setting.aside(lambda: calls.plan(job))
+        ruling = await self._reserve(subject, progress, planned.calls)
+        if ruling.denial:
+            await setting.views.release(job.keep_from, self._caller)
+            return Asked(progress, (), ruling)
         progress = replace(progress, job=planned.job, calls=planned.calls)
         if planned.calls:
             progress = await self.store(progress, in_place_of=in_place_of)
@@ -172,6 +181,14 @@ class Summaries:
         view = self._setting.view_of(progress, progress.job.keep_from, progress.job_origin)
         await self._setting.keep(progress, replace(view, job=progress.job), in_place_of)
         return progress
+
+    async def _reserve(self, subject: Subject, progress: Progress, calls: Sequence[Call]) -> Ruling:
+        if not (calls and subject.tenant.spend.budgets):
+            return ALLOWED
+        keys = session_keys(subject.tenant.name, progress.session_id)
+        claims = summary_claims(subject, [call.ticket for call in calls], keys)
+        can_wait = bool(self._caller) and not progress.preparing
+        return await self._setting.budgets.reserve_all(claims, can_wait=can_wait)
 
     async def _working_form(self) -> Form:
         setting = self._setting

@@ -88,7 +88,7 @@ def accounts(terms: Terms, member: str, labels: dict[str, str]) -> dict[str, Pla
     tenant, settings = terms.tenant, terms.settings
     session_seconds = terms.session_seconds
     if any(budget.per == SESSION for budget in settings.budgets):
-        session_seconds = max(session_seconds, MONTH_SECONDS)
+        session_seconds = max(session_seconds, settings.ledger.session_days * DAY_SECONDS)
     places = {
         SESSION: Place(session_account_key(tenant, member), session_seconds),
         TENANT: Place(tenant_account_key(tenant), LIFETIME_SECONDS),

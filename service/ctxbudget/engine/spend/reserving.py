@@ -7,12 +7,16 @@ That most is known only once the session has been read. So that a step takes no 
 a generous forecast is reserved beside the read. It stands if it turns out to cover the call, and
 is trimmed behind the reply once a budget is tight enough for the excess to matter. Where it fell
 short or was refused, the exact amount is asked for, so a forecast never refuses a call.
+
+Reservations are mostly larger than their calls, so they can fill a budget that is far from spent.
+An agent does not retry a refusal, so one that can wait is told to, while calls keep being made.
 """
 
 import asyncio
 import os
 import time
 from collections import OrderedDict
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -30,6 +34,8 @@ from ctxbudget.store.shards import Shards
 from ctxbudget.tenants import Tenant
 
 TIGHT_SHARE = 0.5
+# A reservation older than this may be a crashed client's, and nobody is kept waiting for it.
+PATIENCE_SECONDS = 15
 MAX_REMEMBERED = 10_000
 
 
@@ -46,11 +52,13 @@ class Claim(NamedTuple):
     output_tokens: int
     observing: bool = False  # no budget refuses it
     side_call: bool = False  # it runs beside the session's own call, and does not supersede that
+    can_wait: bool = False
 
 
 class Ruling(NamedTuple):
     denial: Denial | None = None
     notices: tuple[Notice, ...] = ()
+    wait: bool = False  # the denial is not to be passed on: its caller is to ask again
 
 
 ALLOWED = Ruling()
@@ -69,6 +77,10 @@ class _Asking(NamedTuple):
     def standings(self, balances: list[Balance]) -> list[Standing]:
         by_per = dict(zip(self.scopes, balances, strict=True))
         return [standing(budget, by_per[budget.per]) for budget in self.budgets]
+
+    def binding_of(self, standings: list[Standing]) -> list[Standing]:
+        """Those of the budgets that may refuse it."""
+        return [each for each in standings if each.budget in self.binding]
 
 
 class Forecast(NamedTuple):
@@ -103,7 +115,43 @@ class Budgets:
             return self._rule_from_memory(asking)
         standings = asking.standings(reserved.balances)
         self._events.budgets_seen(claim.tenant.name, standings)
+        if not reserved.granted and claim.can_wait:
+            need, ttl = asking.reservation.amount, asking.reservation.ttl
+            denial = denials.for_want_of_room(
+                asking.binding_of(standings), need, asking.reservation.today
+            )
+            is_moving = ttl - reserved.longest_left < PATIENCE_SECONDS
+            if denial and denial.reason is Reason.RESERVED and is_moving:
+                return Ruling(denial, wait=True)
         return self._rule(asking, standings, granted=reserved.granted)
+
+    async def reserve_all(self, claims: Sequence[Claim], *, can_wait: bool) -> Ruling:
+        """For calls that are sent side by side: there is room for all of them, or for none."""
+        first, *others = claims
+        whole = first._replace(
+            input_tokens=sum(each.input_tokens for each in claims),
+            output_tokens=sum(each.output_tokens for each in claims),
+            can_wait=can_wait,
+        )
+        ruling = await self.reserve(whole)
+        if others and not ruling.denial:
+            # Each report ends its own share. The first's takes the place of the whole, so is last.
+            shares = (_asking(each._replace(observing=True)) for each in (*others, first))
+            await asyncio.gather(*(self._ask(each) for each in shares if each))
+        return ruling
+
+    async def check(self, claim: Claim, forecast: Forecast | None) -> Ruling:
+        """Refuses what could never be reserved, and reserves nothing."""
+        self.withdraw(forecast)
+        asking, reserved = _asking(claim), await forecast.reserved if forecast else None
+        if asking is None:
+            return ALLOWED
+        if asking.price is None and (denial := denials.for_want_of_price(asking.binding)):
+            return self._refuse(claim, denial)
+        if reserved is None:
+            return self._rule_from_memory(asking)
+        spent = [each._replace(reserved=0) for each in asking.standings(reserved.balances)]
+        return self._rule(asking, spent, granted=False)
 
     def withdraw(self, forecast: Forecast | None) -> None:
         """The call is not going to be sent as it is."""
@@ -120,8 +168,7 @@ class Budgets:
         guess, need = forecast.asking.reservation, exact.reservation.amount
         standings = exact.standings(reserved.balances)
         if not reserved.granted:
-            binding = [each for each in standings if each.budget in exact.binding]
-            if not all(each.has_room_for(need) for each in binding):
+            if not all(each.has_room_for(need) for each in exact.binding_of(standings)):
                 return reserved
         elif guess.key != exact.reservation.key:
             await self._revise(forecast, Amount())
@@ -174,8 +221,9 @@ class Budgets:
 
     def _rule(self, asking: _Asking, standings: list[Standing], *, granted: bool) -> Ruling:
         need, today = asking.reservation.amount, asking.reservation.today
-        binding = [each for each in standings if each.budget in asking.binding]
-        if not granted and (denial := denials.for_want_of_room(binding, need, today)):
+        if not granted and (
+            denial := denials.for_want_of_room(asking.binding_of(standings), need, today)
+        ):
             return self._refuse(asking.claim, denial)
         notices = []
         for each in standings:

@@ -17,7 +17,7 @@ local function drop_expired(account)
 end
 
 local earlier = redis.call('GET', key)
-local granted, accounts, balances, expired = true, {}, {}, 0
+local granted, accounts, balances, expired, longest_left = true, {}, {}, 0, 0
 for i, each in ipairs(places) do
   local account = open_account(each[1], today)
   expired = math.max(expired, drop_expired(account))
@@ -27,7 +27,10 @@ for i, each in ipairs(places) do
   end
   for _, ceiling in ipairs(each[2]) do
     local spent, unit = balance[PERIODS[ceiling[1]]], UNITS[ceiling[2]]
-    granted = granted and spent[unit] + others[unit] + amount[unit] <= ceiling[3]
+    if granted and spent[unit] + others[unit] + amount[unit] > ceiling[3] then
+      local last = redis.call('ZRANGE', account.held, -1, -1, 'WITHSCORES')[2] or now
+      granted, longest_left = false, (last - now) / 1000
+    end
   end
   accounts[i] = account
   balances[i] = {balance[AS_OF], balance[DAY], balance[MONTH], balance[LIFETIME], others}
@@ -55,4 +58,4 @@ end
 for _, account in ipairs(accounts) do
   save(account)
 end
-return cmsgpack.pack({granted, balances, expired})
+return cmsgpack.pack({granted, balances, expired, longest_left})
