@@ -3043,7 +3043,9 @@ type InspectResponse struct {
 	// Its last 50 events, oldest first.
 	Timeline []*SessionEvent `protobuf:"bytes,7,rep,name=timeline,proto3" json:"timeline,omitempty"`
 	// All that it has spent. Unset if that is nothing, or cannot be read now.
-	Spend         *Spend `protobuf:"bytes,8,opt,name=spend,proto3" json:"spend,omitempty"`
+	Spend *Spend `protobuf:"bytes,8,opt,name=spend,proto3" json:"spend,omitempty"`
+	// Unset while nothing of its history has been cut.
+	Remembered    *Remembered `protobuf:"bytes,9,opt,name=remembered,proto3" json:"remembered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3134,6 +3136,101 @@ func (x *InspectResponse) GetSpend() *Spend {
 	return nil
 }
 
+func (x *InspectResponse) GetRemembered() *Remembered {
+	if x != nil {
+		return x.Remembered
+	}
+	return nil
+}
+
+// What a session's request holds of its cut history, beside a summary.
+type Remembered struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In tokens: the user's own words, plans and skills, the index of names, and recalled passages.
+	UserWordsTokens uint32 `protobuf:"varint,1,opt,name=user_words_tokens,json=userWordsTokens,proto3" json:"user_words_tokens,omitempty"`
+	PlansTokens     uint32 `protobuf:"varint,2,opt,name=plans_tokens,json=plansTokens,proto3" json:"plans_tokens,omitempty"`
+	NamesTokens     uint32 `protobuf:"varint,3,opt,name=names_tokens,json=namesTokens,proto3" json:"names_tokens,omitempty"`
+	RecalledTokens  uint32 `protobuf:"varint,4,opt,name=recalled_tokens,json=recalledTokens,proto3" json:"recalled_tokens,omitempty"`
+	// The session's calls of the recall tool and typed messages that were searched for, and those of
+	// them that got passages.
+	Recalls       uint32 `protobuf:"varint,5,opt,name=recalls,proto3" json:"recalls,omitempty"`
+	RecallsFound  uint32 `protobuf:"varint,6,opt,name=recalls_found,json=recallsFound,proto3" json:"recalls_found,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Remembered) Reset() {
+	*x = Remembered{}
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Remembered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Remembered) ProtoMessage() {}
+
+func (x *Remembered) ProtoReflect() protoreflect.Message {
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Remembered.ProtoReflect.Descriptor instead.
+func (*Remembered) Descriptor() ([]byte, []int) {
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Remembered) GetUserWordsTokens() uint32 {
+	if x != nil {
+		return x.UserWordsTokens
+	}
+	return 0
+}
+
+func (x *Remembered) GetPlansTokens() uint32 {
+	if x != nil {
+		return x.PlansTokens
+	}
+	return 0
+}
+
+func (x *Remembered) GetNamesTokens() uint32 {
+	if x != nil {
+		return x.NamesTokens
+	}
+	return 0
+}
+
+func (x *Remembered) GetRecalledTokens() uint32 {
+	if x != nil {
+		return x.RecalledTokens
+	}
+	return 0
+}
+
+func (x *Remembered) GetRecalls() uint32 {
+	if x != nil {
+		return x.Recalls
+	}
+	return 0
+}
+
+func (x *Remembered) GetRecallsFound() uint32 {
+	if x != nil {
+		return x.RecallsFound
+	}
+	return 0
+}
+
 type SessionEvent struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	AtUnixMs uint64                 `protobuf:"varint,1,opt,name=at_unix_ms,json=atUnixMs,proto3" json:"at_unix_ms,omitempty"`
@@ -3150,7 +3247,7 @@ type SessionEvent struct {
 
 func (x *SessionEvent) Reset() {
 	*x = SessionEvent{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3162,7 +3259,7 @@ func (x *SessionEvent) String() string {
 func (*SessionEvent) ProtoMessage() {}
 
 func (x *SessionEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[19]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3175,7 +3272,7 @@ func (x *SessionEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionEvent.ProtoReflect.Descriptor instead.
 func (*SessionEvent) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{19}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SessionEvent) GetAtUnixMs() uint64 {
@@ -3232,7 +3329,7 @@ type Spend struct {
 
 func (x *Spend) Reset() {
 	*x = Spend{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3244,7 +3341,7 @@ func (x *Spend) String() string {
 func (*Spend) ProtoMessage() {}
 
 func (x *Spend) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[20]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3257,7 +3354,7 @@ func (x *Spend) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spend.ProtoReflect.Descriptor instead.
 func (*Spend) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{20}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Spend) GetTokens() uint64 {
@@ -3363,7 +3460,7 @@ type GetSpendRequest struct {
 
 func (x *GetSpendRequest) Reset() {
 	*x = GetSpendRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3375,7 +3472,7 @@ func (x *GetSpendRequest) String() string {
 func (*GetSpendRequest) ProtoMessage() {}
 
 func (x *GetSpendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[21]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3388,7 +3485,7 @@ func (x *GetSpendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSpendRequest.ProtoReflect.Descriptor instead.
 func (*GetSpendRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{21}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetSpendRequest) GetTenant() string {
@@ -3451,7 +3548,7 @@ type GetSpendResponse struct {
 
 func (x *GetSpendResponse) Reset() {
 	*x = GetSpendResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3463,7 +3560,7 @@ func (x *GetSpendResponse) String() string {
 func (*GetSpendResponse) ProtoMessage() {}
 
 func (x *GetSpendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[22]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3476,7 +3573,7 @@ func (x *GetSpendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSpendResponse.ProtoReflect.Descriptor instead.
 func (*GetSpendResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{22}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetSpendResponse) GetRows() []*SpendRow {
@@ -3534,7 +3631,7 @@ type SpendRow struct {
 
 func (x *SpendRow) Reset() {
 	*x = SpendRow{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3546,7 +3643,7 @@ func (x *SpendRow) String() string {
 func (*SpendRow) ProtoMessage() {}
 
 func (x *SpendRow) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[23]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3559,7 +3656,7 @@ func (x *SpendRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpendRow.ProtoReflect.Descriptor instead.
 func (*SpendRow) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{23}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SpendRow) GetGroup() map[string]string {
@@ -3599,7 +3696,7 @@ type BudgetStanding struct {
 
 func (x *BudgetStanding) Reset() {
 	*x = BudgetStanding{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3611,7 +3708,7 @@ func (x *BudgetStanding) String() string {
 func (*BudgetStanding) ProtoMessage() {}
 
 func (x *BudgetStanding) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[24]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3624,7 +3721,7 @@ func (x *BudgetStanding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BudgetStanding.ProtoReflect.Descriptor instead.
 func (*BudgetStanding) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{24}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *BudgetStanding) GetTenant() string {
@@ -3685,7 +3782,7 @@ type ListSessionsRequest struct {
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3697,7 +3794,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[25]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3710,7 +3807,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{25}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListSessionsRequest) GetLimit() uint32 {
@@ -3751,7 +3848,7 @@ type ListSessionsResponse struct {
 
 func (x *ListSessionsResponse) Reset() {
 	*x = ListSessionsResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3763,7 +3860,7 @@ func (x *ListSessionsResponse) String() string {
 func (*ListSessionsResponse) ProtoMessage() {}
 
 func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[26]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3776,7 +3873,7 @@ func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{26}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListSessionsResponse) GetSessions() []*SessionSummary {
@@ -3797,7 +3894,7 @@ type DeleteSessionRequest struct {
 
 func (x *DeleteSessionRequest) Reset() {
 	*x = DeleteSessionRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3809,7 +3906,7 @@ func (x *DeleteSessionRequest) String() string {
 func (*DeleteSessionRequest) ProtoMessage() {}
 
 func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[27]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3822,7 +3919,7 @@ func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSessionRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{27}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DeleteSessionRequest) GetSessionId() string {
@@ -3847,7 +3944,7 @@ type DeleteSessionResponse struct {
 
 func (x *DeleteSessionResponse) Reset() {
 	*x = DeleteSessionResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3859,7 +3956,7 @@ func (x *DeleteSessionResponse) String() string {
 func (*DeleteSessionResponse) ProtoMessage() {}
 
 func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[28]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3872,7 +3969,7 @@ func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSessionResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{28}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{29}
 }
 
 type ResetLearnedRequest struct {
@@ -3886,7 +3983,7 @@ type ResetLearnedRequest struct {
 
 func (x *ResetLearnedRequest) Reset() {
 	*x = ResetLearnedRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3898,7 +3995,7 @@ func (x *ResetLearnedRequest) String() string {
 func (*ResetLearnedRequest) ProtoMessage() {}
 
 func (x *ResetLearnedRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[29]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3911,7 +4008,7 @@ func (x *ResetLearnedRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetLearnedRequest.ProtoReflect.Descriptor instead.
 func (*ResetLearnedRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{29}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ResetLearnedRequest) GetModel() string {
@@ -3936,7 +4033,7 @@ type ResetLearnedResponse struct {
 
 func (x *ResetLearnedResponse) Reset() {
 	*x = ResetLearnedResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3948,7 +4045,7 @@ func (x *ResetLearnedResponse) String() string {
 func (*ResetLearnedResponse) ProtoMessage() {}
 
 func (x *ResetLearnedResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[30]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3961,7 +4058,7 @@ func (x *ResetLearnedResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetLearnedResponse.ProtoReflect.Descriptor instead.
 func (*ResetLearnedResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{30}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{31}
 }
 
 type Prompt struct {
@@ -3981,7 +4078,7 @@ type Prompt struct {
 
 func (x *Prompt) Reset() {
 	*x = Prompt{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3993,7 +4090,7 @@ func (x *Prompt) String() string {
 func (*Prompt) ProtoMessage() {}
 
 func (x *Prompt) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[31]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4006,7 +4103,7 @@ func (x *Prompt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prompt.ProtoReflect.Descriptor instead.
 func (*Prompt) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{31}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Prompt) GetContent() isPrompt_Content {
@@ -4068,7 +4165,7 @@ type ProviderRequest struct {
 
 func (x *ProviderRequest) Reset() {
 	*x = ProviderRequest{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4080,7 +4177,7 @@ func (x *ProviderRequest) String() string {
 func (*ProviderRequest) ProtoMessage() {}
 
 func (x *ProviderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[32]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4093,7 +4190,7 @@ func (x *ProviderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderRequest.ProtoReflect.Descriptor instead.
 func (*ProviderRequest) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{32}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ProviderRequest) GetFormat() Format {
@@ -4123,7 +4220,7 @@ type Conversation struct {
 
 func (x *Conversation) Reset() {
 	*x = Conversation{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4135,7 +4232,7 @@ func (x *Conversation) String() string {
 func (*Conversation) ProtoMessage() {}
 
 func (x *Conversation) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[33]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4148,7 +4245,7 @@ func (x *Conversation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conversation.ProtoReflect.Descriptor instead.
 func (*Conversation) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{33}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Conversation) GetSystem() string {
@@ -4185,7 +4282,7 @@ type Message struct {
 
 func (x *Message) Reset() {
 	*x = Message{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4197,7 +4294,7 @@ func (x *Message) String() string {
 func (*Message) ProtoMessage() {}
 
 func (x *Message) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[34]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4210,7 +4307,7 @@ func (x *Message) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Message.ProtoReflect.Descriptor instead.
 func (*Message) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{34}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Message) GetRole() Role {
@@ -4253,7 +4350,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4265,7 +4362,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[35]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4278,7 +4375,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{35}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Block) GetKind() isBlock_Kind {
@@ -4424,7 +4521,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4436,7 +4533,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[36]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4449,7 +4546,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{36}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ToolCall) GetId() string {
@@ -4483,7 +4580,7 @@ type ToolResult struct {
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4495,7 +4592,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[37]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4508,7 +4605,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{37}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ToolResult) GetCallId() string {
@@ -4536,7 +4633,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4548,7 +4645,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[38]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4561,7 +4658,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{38}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Image) GetWidth() uint32 {
@@ -4588,7 +4685,7 @@ type Document struct {
 
 func (x *Document) Reset() {
 	*x = Document{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4600,7 +4697,7 @@ func (x *Document) String() string {
 func (*Document) ProtoMessage() {}
 
 func (x *Document) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[39]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4613,7 +4710,7 @@ func (x *Document) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Document.ProtoReflect.Descriptor instead.
 func (*Document) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{39}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Document) GetPages() uint32 {
@@ -4632,7 +4729,7 @@ type Clip struct {
 
 func (x *Clip) Reset() {
 	*x = Clip{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4644,7 +4741,7 @@ func (x *Clip) String() string {
 func (*Clip) ProtoMessage() {}
 
 func (x *Clip) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[40]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4657,7 +4754,7 @@ func (x *Clip) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Clip.ProtoReflect.Descriptor instead.
 func (*Clip) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{40}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Clip) GetSeconds() float64 {
@@ -4682,7 +4779,7 @@ type TokenUsage struct {
 
 func (x *TokenUsage) Reset() {
 	*x = TokenUsage{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4694,7 +4791,7 @@ func (x *TokenUsage) String() string {
 func (*TokenUsage) ProtoMessage() {}
 
 func (x *TokenUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[41]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4707,7 +4804,7 @@ func (x *TokenUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenUsage.ProtoReflect.Descriptor instead.
 func (*TokenUsage) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{41}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *TokenUsage) GetUncachedInputTokens() uint32 {
@@ -4757,7 +4854,7 @@ type ProviderResponse struct {
 
 func (x *ProviderResponse) Reset() {
 	*x = ProviderResponse{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4769,7 +4866,7 @@ func (x *ProviderResponse) String() string {
 func (*ProviderResponse) ProtoMessage() {}
 
 func (x *ProviderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[42]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4782,7 +4879,7 @@ func (x *ProviderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderResponse.ProtoReflect.Descriptor instead.
 func (*ProviderResponse) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{42}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ProviderResponse) GetFormat() Format {
@@ -4811,7 +4908,7 @@ type ProviderError struct {
 
 func (x *ProviderError) Reset() {
 	*x = ProviderError{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4823,7 +4920,7 @@ func (x *ProviderError) String() string {
 func (*ProviderError) ProtoMessage() {}
 
 func (x *ProviderError) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[43]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4836,7 +4933,7 @@ func (x *ProviderError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProviderError.ProtoReflect.Descriptor instead.
 func (*ProviderError) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{43}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ProviderError) GetStatus() uint32 {
@@ -4879,7 +4976,7 @@ type Measurement struct {
 
 func (x *Measurement) Reset() {
 	*x = Measurement{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4891,7 +4988,7 @@ func (x *Measurement) String() string {
 func (*Measurement) ProtoMessage() {}
 
 func (x *Measurement) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[44]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4904,7 +5001,7 @@ func (x *Measurement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
 func (*Measurement) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{44}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Measurement) GetTokens() uint32 {
@@ -4992,7 +5089,7 @@ type Breakdown struct {
 
 func (x *Breakdown) Reset() {
 	*x = Breakdown{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5004,7 +5101,7 @@ func (x *Breakdown) String() string {
 func (*Breakdown) ProtoMessage() {}
 
 func (x *Breakdown) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[45]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5017,7 +5114,7 @@ func (x *Breakdown) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Breakdown.ProtoReflect.Descriptor instead.
 func (*Breakdown) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{45}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Breakdown) GetSystem() uint32 {
@@ -5066,7 +5163,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5078,7 +5175,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[46]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5091,7 +5188,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{46}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Warning) GetCode() string {
@@ -5137,7 +5234,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5149,7 +5246,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[47]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5162,7 +5259,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{47}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Budget) GetContextWindow() uint32 {
@@ -5289,7 +5386,7 @@ type CompactionPlan struct {
 
 func (x *CompactionPlan) Reset() {
 	*x = CompactionPlan{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5301,7 +5398,7 @@ func (x *CompactionPlan) String() string {
 func (*CompactionPlan) ProtoMessage() {}
 
 func (x *CompactionPlan) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[48]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5314,7 +5411,7 @@ func (x *CompactionPlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompactionPlan.ProtoReflect.Descriptor instead.
 func (*CompactionPlan) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{48}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *CompactionPlan) GetKeepFrom() uint32 {
@@ -5398,7 +5495,7 @@ type MediaDrop struct {
 
 func (x *MediaDrop) Reset() {
 	*x = MediaDrop{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5410,7 +5507,7 @@ func (x *MediaDrop) String() string {
 func (*MediaDrop) ProtoMessage() {}
 
 func (x *MediaDrop) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[49]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5423,7 +5520,7 @@ func (x *MediaDrop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MediaDrop.ProtoReflect.Descriptor instead.
 func (*MediaDrop) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{49}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *MediaDrop) GetMessageIndex() uint32 {
@@ -5452,7 +5549,7 @@ type PrunableResult struct {
 
 func (x *PrunableResult) Reset() {
 	*x = PrunableResult{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5464,7 +5561,7 @@ func (x *PrunableResult) String() string {
 func (*PrunableResult) ProtoMessage() {}
 
 func (x *PrunableResult) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[50]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5477,7 +5574,7 @@ func (x *PrunableResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PrunableResult.ProtoReflect.Descriptor instead.
 func (*PrunableResult) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{50}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *PrunableResult) GetCallId() string {
@@ -5525,7 +5622,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[51]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5537,7 +5634,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[51]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5550,7 +5647,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{51}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -5632,7 +5729,7 @@ type Anchor struct {
 
 func (x *Anchor) Reset() {
 	*x = Anchor{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[52]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5644,7 +5741,7 @@ func (x *Anchor) String() string {
 func (*Anchor) ProtoMessage() {}
 
 func (x *Anchor) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[52]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5657,7 +5754,7 @@ func (x *Anchor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Anchor.ProtoReflect.Descriptor instead.
 func (*Anchor) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{52}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Anchor) GetModel() string {
@@ -5723,7 +5820,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[53]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5735,7 +5832,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[53]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5748,7 +5845,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{53}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Decision) GetModel() string {
@@ -5854,7 +5951,7 @@ type LearnedLimit struct {
 
 func (x *LearnedLimit) Reset() {
 	*x = LearnedLimit{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[54]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5866,7 +5963,7 @@ func (x *LearnedLimit) String() string {
 func (*LearnedLimit) ProtoMessage() {}
 
 func (x *LearnedLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[54]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5879,7 +5976,7 @@ func (x *LearnedLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LearnedLimit.ProtoReflect.Descriptor instead.
 func (*LearnedLimit) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{54}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *LearnedLimit) GetModel() string {
@@ -5987,7 +6084,7 @@ type LearnedRatio struct {
 
 func (x *LearnedRatio) Reset() {
 	*x = LearnedRatio{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[55]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5999,7 +6096,7 @@ func (x *LearnedRatio) String() string {
 func (*LearnedRatio) ProtoMessage() {}
 
 func (x *LearnedRatio) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[55]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6012,7 +6109,7 @@ func (x *LearnedRatio) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LearnedRatio.ProtoReflect.Descriptor instead.
 func (*LearnedRatio) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{55}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *LearnedRatio) GetModel() string {
@@ -6072,7 +6169,7 @@ type SessionSummary struct {
 
 func (x *SessionSummary) Reset() {
 	*x = SessionSummary{}
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[56]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6084,7 +6181,7 @@ func (x *SessionSummary) String() string {
 func (*SessionSummary) ProtoMessage() {}
 
 func (x *SessionSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_ctxbudget_v1_budget_proto_msgTypes[56]
+	mi := &file_ctxbudget_v1_budget_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6097,7 +6194,7 @@ func (x *SessionSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionSummary.ProtoReflect.Descriptor instead.
 func (*SessionSummary) Descriptor() ([]byte, []int) {
-	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{56}
+	return file_ctxbudget_v1_budget_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *SessionSummary) GetSessionId() string {
@@ -6393,7 +6490,7 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\x0eInspectRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x16\n" +
-	"\x06tenant\x18\x02 \x01(\tR\x06tenant\"\xd6\x03\n" +
+	"\x06tenant\x18\x02 \x01(\tR\x06tenant\"\x90\x04\n" +
 	"\x0fInspectResponse\x12.\n" +
 	"\aanchors\x18\x01 \x03(\v2\x14.ctxbudget.v1.AnchorR\aanchors\x12;\n" +
 	"\rlast_decision\x18\x02 \x01(\v2\x16.ctxbudget.v1.DecisionR\flastDecision\x12A\n" +
@@ -6402,7 +6499,18 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\rlast_remedies\x18\x05 \x03(\v2\x14.ctxbudget.v1.RemedyR\flastRemedies\x122\n" +
 	"\x16last_fitted_at_unix_ms\x18\x06 \x01(\x04R\x12lastFittedAtUnixMs\x126\n" +
 	"\btimeline\x18\a \x03(\v2\x1a.ctxbudget.v1.SessionEventR\btimeline\x12)\n" +
-	"\x05spend\x18\b \x01(\v2\x13.ctxbudget.v1.SpendR\x05spend\"z\n" +
+	"\x05spend\x18\b \x01(\v2\x13.ctxbudget.v1.SpendR\x05spend\x128\n" +
+	"\n" +
+	"remembered\x18\t \x01(\v2\x18.ctxbudget.v1.RememberedR\n" +
+	"remembered\"\xe6\x01\n" +
+	"\n" +
+	"Remembered\x12*\n" +
+	"\x11user_words_tokens\x18\x01 \x01(\rR\x0fuserWordsTokens\x12!\n" +
+	"\fplans_tokens\x18\x02 \x01(\rR\vplansTokens\x12!\n" +
+	"\fnames_tokens\x18\x03 \x01(\rR\vnamesTokens\x12'\n" +
+	"\x0frecalled_tokens\x18\x04 \x01(\rR\x0erecalledTokens\x12\x18\n" +
+	"\arecalls\x18\x05 \x01(\rR\arecalls\x12#\n" +
+	"\rrecalls_found\x18\x06 \x01(\rR\frecallsFound\"z\n" +
 	"\fSessionEvent\x12\x1c\n" +
 	"\n" +
 	"at_unix_ms\x18\x01 \x01(\x04R\batUnixMs\x12\x12\n" +
@@ -6847,7 +6955,7 @@ func file_ctxbudget_v1_budget_proto_rawDescGZIP() []byte {
 }
 
 var file_ctxbudget_v1_budget_proto_enumTypes = make([]protoimpl.EnumInfo, 17)
-var file_ctxbudget_v1_budget_proto_msgTypes = make([]protoimpl.MessageInfo, 65)
+var file_ctxbudget_v1_budget_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
 var file_ctxbudget_v1_budget_proto_goTypes = []any{
 	(Naming)(0),                   // 0: ctxbudget.v1.Naming
 	(Streaming)(0),                // 1: ctxbudget.v1.Streaming
@@ -6885,75 +6993,76 @@ var file_ctxbudget_v1_budget_proto_goTypes = []any{
 	(*RecordUsageResponse)(nil),   // 33: ctxbudget.v1.RecordUsageResponse
 	(*InspectRequest)(nil),        // 34: ctxbudget.v1.InspectRequest
 	(*InspectResponse)(nil),       // 35: ctxbudget.v1.InspectResponse
-	(*SessionEvent)(nil),          // 36: ctxbudget.v1.SessionEvent
-	(*Spend)(nil),                 // 37: ctxbudget.v1.Spend
-	(*GetSpendRequest)(nil),       // 38: ctxbudget.v1.GetSpendRequest
-	(*GetSpendResponse)(nil),      // 39: ctxbudget.v1.GetSpendResponse
-	(*SpendRow)(nil),              // 40: ctxbudget.v1.SpendRow
-	(*BudgetStanding)(nil),        // 41: ctxbudget.v1.BudgetStanding
-	(*ListSessionsRequest)(nil),   // 42: ctxbudget.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),  // 43: ctxbudget.v1.ListSessionsResponse
-	(*DeleteSessionRequest)(nil),  // 44: ctxbudget.v1.DeleteSessionRequest
-	(*DeleteSessionResponse)(nil), // 45: ctxbudget.v1.DeleteSessionResponse
-	(*ResetLearnedRequest)(nil),   // 46: ctxbudget.v1.ResetLearnedRequest
-	(*ResetLearnedResponse)(nil),  // 47: ctxbudget.v1.ResetLearnedResponse
-	(*Prompt)(nil),                // 48: ctxbudget.v1.Prompt
-	(*ProviderRequest)(nil),       // 49: ctxbudget.v1.ProviderRequest
-	(*Conversation)(nil),          // 50: ctxbudget.v1.Conversation
-	(*Message)(nil),               // 51: ctxbudget.v1.Message
-	(*Block)(nil),                 // 52: ctxbudget.v1.Block
-	(*ToolCall)(nil),              // 53: ctxbudget.v1.ToolCall
-	(*ToolResult)(nil),            // 54: ctxbudget.v1.ToolResult
-	(*Image)(nil),                 // 55: ctxbudget.v1.Image
-	(*Document)(nil),              // 56: ctxbudget.v1.Document
-	(*Clip)(nil),                  // 57: ctxbudget.v1.Clip
-	(*TokenUsage)(nil),            // 58: ctxbudget.v1.TokenUsage
-	(*ProviderResponse)(nil),      // 59: ctxbudget.v1.ProviderResponse
-	(*ProviderError)(nil),         // 60: ctxbudget.v1.ProviderError
-	(*Measurement)(nil),           // 61: ctxbudget.v1.Measurement
-	(*Breakdown)(nil),             // 62: ctxbudget.v1.Breakdown
-	(*Warning)(nil),               // 63: ctxbudget.v1.Warning
-	(*Budget)(nil),                // 64: ctxbudget.v1.Budget
-	(*CompactionPlan)(nil),        // 65: ctxbudget.v1.CompactionPlan
-	(*MediaDrop)(nil),             // 66: ctxbudget.v1.MediaDrop
-	(*PrunableResult)(nil),        // 67: ctxbudget.v1.PrunableResult
-	(*Failure)(nil),               // 68: ctxbudget.v1.Failure
-	(*Anchor)(nil),                // 69: ctxbudget.v1.Anchor
-	(*Decision)(nil),              // 70: ctxbudget.v1.Decision
-	(*LearnedLimit)(nil),          // 71: ctxbudget.v1.LearnedLimit
-	(*LearnedRatio)(nil),          // 72: ctxbudget.v1.LearnedRatio
-	(*SessionSummary)(nil),        // 73: ctxbudget.v1.SessionSummary
-	nil,                           // 74: ctxbudget.v1.DecideRequest.LabelsEntry
-	nil,                           // 75: ctxbudget.v1.FitRequest.LabelsEntry
-	nil,                           // 76: ctxbudget.v1.UncheckedCall.LabelsEntry
-	nil,                           // 77: ctxbudget.v1.GetSpendRequest.WhereEntry
-	nil,                           // 78: ctxbudget.v1.SpendRow.GroupEntry
-	nil,                           // 79: ctxbudget.v1.ListSessionsRequest.LabelsEntry
-	nil,                           // 80: ctxbudget.v1.Decision.LabelsEntry
-	nil,                           // 81: ctxbudget.v1.SessionSummary.LabelsEntry
+	(*Remembered)(nil),            // 36: ctxbudget.v1.Remembered
+	(*SessionEvent)(nil),          // 37: ctxbudget.v1.SessionEvent
+	(*Spend)(nil),                 // 38: ctxbudget.v1.Spend
+	(*GetSpendRequest)(nil),       // 39: ctxbudget.v1.GetSpendRequest
+	(*GetSpendResponse)(nil),      // 40: ctxbudget.v1.GetSpendResponse
+	(*SpendRow)(nil),              // 41: ctxbudget.v1.SpendRow
+	(*BudgetStanding)(nil),        // 42: ctxbudget.v1.BudgetStanding
+	(*ListSessionsRequest)(nil),   // 43: ctxbudget.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),  // 44: ctxbudget.v1.ListSessionsResponse
+	(*DeleteSessionRequest)(nil),  // 45: ctxbudget.v1.DeleteSessionRequest
+	(*DeleteSessionResponse)(nil), // 46: ctxbudget.v1.DeleteSessionResponse
+	(*ResetLearnedRequest)(nil),   // 47: ctxbudget.v1.ResetLearnedRequest
+	(*ResetLearnedResponse)(nil),  // 48: ctxbudget.v1.ResetLearnedResponse
+	(*Prompt)(nil),                // 49: ctxbudget.v1.Prompt
+	(*ProviderRequest)(nil),       // 50: ctxbudget.v1.ProviderRequest
+	(*Conversation)(nil),          // 51: ctxbudget.v1.Conversation
+	(*Message)(nil),               // 52: ctxbudget.v1.Message
+	(*Block)(nil),                 // 53: ctxbudget.v1.Block
+	(*ToolCall)(nil),              // 54: ctxbudget.v1.ToolCall
+	(*ToolResult)(nil),            // 55: ctxbudget.v1.ToolResult
+	(*Image)(nil),                 // 56: ctxbudget.v1.Image
+	(*Document)(nil),              // 57: ctxbudget.v1.Document
+	(*Clip)(nil),                  // 58: ctxbudget.v1.Clip
+	(*TokenUsage)(nil),            // 59: ctxbudget.v1.TokenUsage
+	(*ProviderResponse)(nil),      // 60: ctxbudget.v1.ProviderResponse
+	(*ProviderError)(nil),         // 61: ctxbudget.v1.ProviderError
+	(*Measurement)(nil),           // 62: ctxbudget.v1.Measurement
+	(*Breakdown)(nil),             // 63: ctxbudget.v1.Breakdown
+	(*Warning)(nil),               // 64: ctxbudget.v1.Warning
+	(*Budget)(nil),                // 65: ctxbudget.v1.Budget
+	(*CompactionPlan)(nil),        // 66: ctxbudget.v1.CompactionPlan
+	(*MediaDrop)(nil),             // 67: ctxbudget.v1.MediaDrop
+	(*PrunableResult)(nil),        // 68: ctxbudget.v1.PrunableResult
+	(*Failure)(nil),               // 69: ctxbudget.v1.Failure
+	(*Anchor)(nil),                // 70: ctxbudget.v1.Anchor
+	(*Decision)(nil),              // 71: ctxbudget.v1.Decision
+	(*LearnedLimit)(nil),          // 72: ctxbudget.v1.LearnedLimit
+	(*LearnedRatio)(nil),          // 73: ctxbudget.v1.LearnedRatio
+	(*SessionSummary)(nil),        // 74: ctxbudget.v1.SessionSummary
+	nil,                           // 75: ctxbudget.v1.DecideRequest.LabelsEntry
+	nil,                           // 76: ctxbudget.v1.FitRequest.LabelsEntry
+	nil,                           // 77: ctxbudget.v1.UncheckedCall.LabelsEntry
+	nil,                           // 78: ctxbudget.v1.GetSpendRequest.WhereEntry
+	nil,                           // 79: ctxbudget.v1.SpendRow.GroupEntry
+	nil,                           // 80: ctxbudget.v1.ListSessionsRequest.LabelsEntry
+	nil,                           // 81: ctxbudget.v1.Decision.LabelsEntry
+	nil,                           // 82: ctxbudget.v1.SessionSummary.LabelsEntry
 }
 var file_ctxbudget_v1_budget_proto_depIdxs = []int32{
-	48,  // 0: ctxbudget.v1.DecideRequest.prompt:type_name -> ctxbudget.v1.Prompt
-	74,  // 1: ctxbudget.v1.DecideRequest.labels:type_name -> ctxbudget.v1.DecideRequest.LabelsEntry
+	49,  // 0: ctxbudget.v1.DecideRequest.prompt:type_name -> ctxbudget.v1.Prompt
+	75,  // 1: ctxbudget.v1.DecideRequest.labels:type_name -> ctxbudget.v1.DecideRequest.LabelsEntry
 	11,  // 2: ctxbudget.v1.DecideResponse.action:type_name -> ctxbudget.v1.Action
 	12,  // 3: ctxbudget.v1.DecideResponse.cause:type_name -> ctxbudget.v1.Cause
-	61,  // 4: ctxbudget.v1.DecideResponse.measurement:type_name -> ctxbudget.v1.Measurement
-	64,  // 5: ctxbudget.v1.DecideResponse.budget:type_name -> ctxbudget.v1.Budget
-	65,  // 6: ctxbudget.v1.DecideResponse.plan:type_name -> ctxbudget.v1.CompactionPlan
+	62,  // 4: ctxbudget.v1.DecideResponse.measurement:type_name -> ctxbudget.v1.Measurement
+	65,  // 5: ctxbudget.v1.DecideResponse.budget:type_name -> ctxbudget.v1.Budget
+	66,  // 6: ctxbudget.v1.DecideResponse.plan:type_name -> ctxbudget.v1.CompactionPlan
 	20,  // 7: ctxbudget.v1.DecideResponse.shrink:type_name -> ctxbudget.v1.Shrink
 	19,  // 8: ctxbudget.v1.DecideResponse.refusal:type_name -> ctxbudget.v1.BudgetRefusal
-	60,  // 9: ctxbudget.v1.BudgetRefusal.error:type_name -> ctxbudget.v1.ProviderError
-	48,  // 10: ctxbudget.v1.FitRequest.prompt:type_name -> ctxbudget.v1.Prompt
-	75,  // 11: ctxbudget.v1.FitRequest.labels:type_name -> ctxbudget.v1.FitRequest.LabelsEntry
-	59,  // 12: ctxbudget.v1.FitRequest.summary_response:type_name -> ctxbudget.v1.ProviderResponse
-	60,  // 13: ctxbudget.v1.FitRequest.summary_error:type_name -> ctxbudget.v1.ProviderError
+	61,  // 9: ctxbudget.v1.BudgetRefusal.error:type_name -> ctxbudget.v1.ProviderError
+	49,  // 10: ctxbudget.v1.FitRequest.prompt:type_name -> ctxbudget.v1.Prompt
+	76,  // 11: ctxbudget.v1.FitRequest.labels:type_name -> ctxbudget.v1.FitRequest.LabelsEntry
+	60,  // 12: ctxbudget.v1.FitRequest.summary_response:type_name -> ctxbudget.v1.ProviderResponse
+	61,  // 13: ctxbudget.v1.FitRequest.summary_error:type_name -> ctxbudget.v1.ProviderError
 	22,  // 14: ctxbudget.v1.FitRequest.views:type_name -> ctxbudget.v1.View
 	0,   // 15: ctxbudget.v1.FitRequest.naming:type_name -> ctxbudget.v1.Naming
 	23,  // 16: ctxbudget.v1.FitRequest.abilities:type_name -> ctxbudget.v1.Abilities
 	25,  // 17: ctxbudget.v1.FitRequest.summary_answers:type_name -> ctxbudget.v1.SummaryAnswer
 	1,   // 18: ctxbudget.v1.Abilities.streaming:type_name -> ctxbudget.v1.Streaming
-	59,  // 19: ctxbudget.v1.SummaryAnswer.response:type_name -> ctxbudget.v1.ProviderResponse
-	60,  // 20: ctxbudget.v1.SummaryAnswer.error:type_name -> ctxbudget.v1.ProviderError
+	60,  // 19: ctxbudget.v1.SummaryAnswer.response:type_name -> ctxbudget.v1.ProviderResponse
+	61,  // 20: ctxbudget.v1.SummaryAnswer.error:type_name -> ctxbudget.v1.ProviderError
 	2,   // 21: ctxbudget.v1.FitResponse.status:type_name -> ctxbudget.v1.FitStatus
 	28,  // 22: ctxbudget.v1.FitResponse.remedies:type_name -> ctxbudget.v1.Remedy
 	18,  // 23: ctxbudget.v1.FitResponse.decision:type_name -> ctxbudget.v1.DecideResponse
@@ -6961,96 +7070,97 @@ var file_ctxbudget_v1_budget_proto_depIdxs = []int32{
 	24,  // 25: ctxbudget.v1.FitResponse.summary_calls:type_name -> ctxbudget.v1.SummaryCall
 	27,  // 26: ctxbudget.v1.FitResponse.summary_costs:type_name -> ctxbudget.v1.SummaryCost
 	28,  // 27: ctxbudget.v1.FitResponse.observed:type_name -> ctxbudget.v1.Remedy
-	58,  // 28: ctxbudget.v1.SummaryCost.usage:type_name -> ctxbudget.v1.TokenUsage
+	59,  // 28: ctxbudget.v1.SummaryCost.usage:type_name -> ctxbudget.v1.TokenUsage
 	3,   // 29: ctxbudget.v1.Remedy.kind:type_name -> ctxbudget.v1.RemedyKind
 	12,  // 30: ctxbudget.v1.Remedy.cause:type_name -> ctxbudget.v1.Cause
-	48,  // 31: ctxbudget.v1.EstimateRequest.prompt:type_name -> ctxbudget.v1.Prompt
-	61,  // 32: ctxbudget.v1.EstimateResponse.measurement:type_name -> ctxbudget.v1.Measurement
-	64,  // 33: ctxbudget.v1.EstimateResponse.budget:type_name -> ctxbudget.v1.Budget
+	49,  // 31: ctxbudget.v1.EstimateRequest.prompt:type_name -> ctxbudget.v1.Prompt
+	62,  // 32: ctxbudget.v1.EstimateResponse.measurement:type_name -> ctxbudget.v1.Measurement
+	65,  // 33: ctxbudget.v1.EstimateResponse.budget:type_name -> ctxbudget.v1.Budget
 	6,   // 34: ctxbudget.v1.RecordUsageRequest.purpose:type_name -> ctxbudget.v1.Purpose
-	58,  // 35: ctxbudget.v1.RecordUsageRequest.usage:type_name -> ctxbudget.v1.TokenUsage
-	59,  // 36: ctxbudget.v1.RecordUsageRequest.provider_response:type_name -> ctxbudget.v1.ProviderResponse
-	60,  // 37: ctxbudget.v1.RecordUsageRequest.provider_error:type_name -> ctxbudget.v1.ProviderError
+	59,  // 35: ctxbudget.v1.RecordUsageRequest.usage:type_name -> ctxbudget.v1.TokenUsage
+	60,  // 36: ctxbudget.v1.RecordUsageRequest.provider_response:type_name -> ctxbudget.v1.ProviderResponse
+	61,  // 37: ctxbudget.v1.RecordUsageRequest.provider_error:type_name -> ctxbudget.v1.ProviderError
 	32,  // 38: ctxbudget.v1.RecordUsageRequest.unchecked:type_name -> ctxbudget.v1.UncheckedCall
-	76,  // 39: ctxbudget.v1.UncheckedCall.labels:type_name -> ctxbudget.v1.UncheckedCall.LabelsEntry
+	77,  // 39: ctxbudget.v1.UncheckedCall.labels:type_name -> ctxbudget.v1.UncheckedCall.LabelsEntry
 	8,   // 40: ctxbudget.v1.RecordUsageResponse.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
-	58,  // 41: ctxbudget.v1.RecordUsageResponse.usage:type_name -> ctxbudget.v1.TokenUsage
-	68,  // 42: ctxbudget.v1.RecordUsageResponse.failure:type_name -> ctxbudget.v1.Failure
-	63,  // 43: ctxbudget.v1.RecordUsageResponse.warnings:type_name -> ctxbudget.v1.Warning
-	69,  // 44: ctxbudget.v1.InspectResponse.anchors:type_name -> ctxbudget.v1.Anchor
-	70,  // 45: ctxbudget.v1.InspectResponse.last_decision:type_name -> ctxbudget.v1.Decision
-	71,  // 46: ctxbudget.v1.InspectResponse.learned_limits:type_name -> ctxbudget.v1.LearnedLimit
-	72,  // 47: ctxbudget.v1.InspectResponse.learned_ratios:type_name -> ctxbudget.v1.LearnedRatio
+	59,  // 41: ctxbudget.v1.RecordUsageResponse.usage:type_name -> ctxbudget.v1.TokenUsage
+	69,  // 42: ctxbudget.v1.RecordUsageResponse.failure:type_name -> ctxbudget.v1.Failure
+	64,  // 43: ctxbudget.v1.RecordUsageResponse.warnings:type_name -> ctxbudget.v1.Warning
+	70,  // 44: ctxbudget.v1.InspectResponse.anchors:type_name -> ctxbudget.v1.Anchor
+	71,  // 45: ctxbudget.v1.InspectResponse.last_decision:type_name -> ctxbudget.v1.Decision
+	72,  // 46: ctxbudget.v1.InspectResponse.learned_limits:type_name -> ctxbudget.v1.LearnedLimit
+	73,  // 47: ctxbudget.v1.InspectResponse.learned_ratios:type_name -> ctxbudget.v1.LearnedRatio
 	28,  // 48: ctxbudget.v1.InspectResponse.last_remedies:type_name -> ctxbudget.v1.Remedy
-	36,  // 49: ctxbudget.v1.InspectResponse.timeline:type_name -> ctxbudget.v1.SessionEvent
-	37,  // 50: ctxbudget.v1.InspectResponse.spend:type_name -> ctxbudget.v1.Spend
-	77,  // 51: ctxbudget.v1.GetSpendRequest.where:type_name -> ctxbudget.v1.GetSpendRequest.WhereEntry
-	40,  // 52: ctxbudget.v1.GetSpendResponse.rows:type_name -> ctxbudget.v1.SpendRow
-	37,  // 53: ctxbudget.v1.GetSpendResponse.total:type_name -> ctxbudget.v1.Spend
-	41,  // 54: ctxbudget.v1.GetSpendResponse.budgets:type_name -> ctxbudget.v1.BudgetStanding
-	78,  // 55: ctxbudget.v1.SpendRow.group:type_name -> ctxbudget.v1.SpendRow.GroupEntry
-	37,  // 56: ctxbudget.v1.SpendRow.spend:type_name -> ctxbudget.v1.Spend
-	79,  // 57: ctxbudget.v1.ListSessionsRequest.labels:type_name -> ctxbudget.v1.ListSessionsRequest.LabelsEntry
-	73,  // 58: ctxbudget.v1.ListSessionsResponse.sessions:type_name -> ctxbudget.v1.SessionSummary
-	49,  // 59: ctxbudget.v1.Prompt.provider_request:type_name -> ctxbudget.v1.ProviderRequest
-	50,  // 60: ctxbudget.v1.Prompt.conversation:type_name -> ctxbudget.v1.Conversation
-	4,   // 61: ctxbudget.v1.ProviderRequest.format:type_name -> ctxbudget.v1.Format
-	51,  // 62: ctxbudget.v1.Conversation.messages:type_name -> ctxbudget.v1.Message
-	5,   // 63: ctxbudget.v1.Message.role:type_name -> ctxbudget.v1.Role
-	52,  // 64: ctxbudget.v1.Message.blocks:type_name -> ctxbudget.v1.Block
-	53,  // 65: ctxbudget.v1.Block.tool_call:type_name -> ctxbudget.v1.ToolCall
-	54,  // 66: ctxbudget.v1.Block.tool_result:type_name -> ctxbudget.v1.ToolResult
-	55,  // 67: ctxbudget.v1.Block.image:type_name -> ctxbudget.v1.Image
-	56,  // 68: ctxbudget.v1.Block.document:type_name -> ctxbudget.v1.Document
-	57,  // 69: ctxbudget.v1.Block.audio:type_name -> ctxbudget.v1.Clip
-	57,  // 70: ctxbudget.v1.Block.video:type_name -> ctxbudget.v1.Clip
-	52,  // 71: ctxbudget.v1.ToolResult.blocks:type_name -> ctxbudget.v1.Block
-	4,   // 72: ctxbudget.v1.ProviderResponse.format:type_name -> ctxbudget.v1.Format
-	7,   // 73: ctxbudget.v1.Measurement.source:type_name -> ctxbudget.v1.Source
-	8,   // 74: ctxbudget.v1.Measurement.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
-	62,  // 75: ctxbudget.v1.Measurement.breakdown:type_name -> ctxbudget.v1.Breakdown
-	63,  // 76: ctxbudget.v1.Measurement.warnings:type_name -> ctxbudget.v1.Warning
-	9,   // 77: ctxbudget.v1.Budget.window_source:type_name -> ctxbudget.v1.WindowSource
-	10,  // 78: ctxbudget.v1.Budget.over_budget:type_name -> ctxbudget.v1.Partition
-	67,  // 79: ctxbudget.v1.CompactionPlan.prunable:type_name -> ctxbudget.v1.PrunableResult
-	66,  // 80: ctxbudget.v1.CompactionPlan.drop_media:type_name -> ctxbudget.v1.MediaDrop
-	13,  // 81: ctxbudget.v1.Failure.kind:type_name -> ctxbudget.v1.FailureKind
-	11,  // 82: ctxbudget.v1.Decision.action:type_name -> ctxbudget.v1.Action
-	12,  // 83: ctxbudget.v1.Decision.cause:type_name -> ctxbudget.v1.Cause
-	61,  // 84: ctxbudget.v1.Decision.measurement:type_name -> ctxbudget.v1.Measurement
-	64,  // 85: ctxbudget.v1.Decision.budget:type_name -> ctxbudget.v1.Budget
-	80,  // 86: ctxbudget.v1.Decision.labels:type_name -> ctxbudget.v1.Decision.LabelsEntry
-	15,  // 87: ctxbudget.v1.LearnedLimit.kind:type_name -> ctxbudget.v1.LimitKind
-	16,  // 88: ctxbudget.v1.LearnedLimit.scope:type_name -> ctxbudget.v1.Scope
-	14,  // 89: ctxbudget.v1.LearnedLimit.basis:type_name -> ctxbudget.v1.LimitBasis
-	16,  // 90: ctxbudget.v1.LearnedRatio.scope:type_name -> ctxbudget.v1.Scope
-	11,  // 91: ctxbudget.v1.SessionSummary.action:type_name -> ctxbudget.v1.Action
-	7,   // 92: ctxbudget.v1.SessionSummary.source:type_name -> ctxbudget.v1.Source
-	81,  // 93: ctxbudget.v1.SessionSummary.labels:type_name -> ctxbudget.v1.SessionSummary.LabelsEntry
-	37,  // 94: ctxbudget.v1.SessionSummary.spend:type_name -> ctxbudget.v1.Spend
-	17,  // 95: ctxbudget.v1.BudgetService.Decide:input_type -> ctxbudget.v1.DecideRequest
-	21,  // 96: ctxbudget.v1.BudgetService.Fit:input_type -> ctxbudget.v1.FitRequest
-	29,  // 97: ctxbudget.v1.BudgetService.Estimate:input_type -> ctxbudget.v1.EstimateRequest
-	31,  // 98: ctxbudget.v1.BudgetService.RecordUsage:input_type -> ctxbudget.v1.RecordUsageRequest
-	34,  // 99: ctxbudget.v1.BudgetService.Inspect:input_type -> ctxbudget.v1.InspectRequest
-	42,  // 100: ctxbudget.v1.BudgetService.ListSessions:input_type -> ctxbudget.v1.ListSessionsRequest
-	38,  // 101: ctxbudget.v1.BudgetService.GetSpend:input_type -> ctxbudget.v1.GetSpendRequest
-	44,  // 102: ctxbudget.v1.BudgetService.DeleteSession:input_type -> ctxbudget.v1.DeleteSessionRequest
-	46,  // 103: ctxbudget.v1.BudgetService.ResetLearned:input_type -> ctxbudget.v1.ResetLearnedRequest
-	18,  // 104: ctxbudget.v1.BudgetService.Decide:output_type -> ctxbudget.v1.DecideResponse
-	26,  // 105: ctxbudget.v1.BudgetService.Fit:output_type -> ctxbudget.v1.FitResponse
-	30,  // 106: ctxbudget.v1.BudgetService.Estimate:output_type -> ctxbudget.v1.EstimateResponse
-	33,  // 107: ctxbudget.v1.BudgetService.RecordUsage:output_type -> ctxbudget.v1.RecordUsageResponse
-	35,  // 108: ctxbudget.v1.BudgetService.Inspect:output_type -> ctxbudget.v1.InspectResponse
-	43,  // 109: ctxbudget.v1.BudgetService.ListSessions:output_type -> ctxbudget.v1.ListSessionsResponse
-	39,  // 110: ctxbudget.v1.BudgetService.GetSpend:output_type -> ctxbudget.v1.GetSpendResponse
-	45,  // 111: ctxbudget.v1.BudgetService.DeleteSession:output_type -> ctxbudget.v1.DeleteSessionResponse
-	47,  // 112: ctxbudget.v1.BudgetService.ResetLearned:output_type -> ctxbudget.v1.ResetLearnedResponse
-	104, // [104:113] is the sub-list for method output_type
-	95,  // [95:104] is the sub-list for method input_type
-	95,  // [95:95] is the sub-list for extension type_name
-	95,  // [95:95] is the sub-list for extension extendee
-	0,   // [0:95] is the sub-list for field type_name
+	37,  // 49: ctxbudget.v1.InspectResponse.timeline:type_name -> ctxbudget.v1.SessionEvent
+	38,  // 50: ctxbudget.v1.InspectResponse.spend:type_name -> ctxbudget.v1.Spend
+	36,  // 51: ctxbudget.v1.InspectResponse.remembered:type_name -> ctxbudget.v1.Remembered
+	78,  // 52: ctxbudget.v1.GetSpendRequest.where:type_name -> ctxbudget.v1.GetSpendRequest.WhereEntry
+	41,  // 53: ctxbudget.v1.GetSpendResponse.rows:type_name -> ctxbudget.v1.SpendRow
+	38,  // 54: ctxbudget.v1.GetSpendResponse.total:type_name -> ctxbudget.v1.Spend
+	42,  // 55: ctxbudget.v1.GetSpendResponse.budgets:type_name -> ctxbudget.v1.BudgetStanding
+	79,  // 56: ctxbudget.v1.SpendRow.group:type_name -> ctxbudget.v1.SpendRow.GroupEntry
+	38,  // 57: ctxbudget.v1.SpendRow.spend:type_name -> ctxbudget.v1.Spend
+	80,  // 58: ctxbudget.v1.ListSessionsRequest.labels:type_name -> ctxbudget.v1.ListSessionsRequest.LabelsEntry
+	74,  // 59: ctxbudget.v1.ListSessionsResponse.sessions:type_name -> ctxbudget.v1.SessionSummary
+	50,  // 60: ctxbudget.v1.Prompt.provider_request:type_name -> ctxbudget.v1.ProviderRequest
+	51,  // 61: ctxbudget.v1.Prompt.conversation:type_name -> ctxbudget.v1.Conversation
+	4,   // 62: ctxbudget.v1.ProviderRequest.format:type_name -> ctxbudget.v1.Format
+	52,  // 63: ctxbudget.v1.Conversation.messages:type_name -> ctxbudget.v1.Message
+	5,   // 64: ctxbudget.v1.Message.role:type_name -> ctxbudget.v1.Role
+	53,  // 65: ctxbudget.v1.Message.blocks:type_name -> ctxbudget.v1.Block
+	54,  // 66: ctxbudget.v1.Block.tool_call:type_name -> ctxbudget.v1.ToolCall
+	55,  // 67: ctxbudget.v1.Block.tool_result:type_name -> ctxbudget.v1.ToolResult
+	56,  // 68: ctxbudget.v1.Block.image:type_name -> ctxbudget.v1.Image
+	57,  // 69: ctxbudget.v1.Block.document:type_name -> ctxbudget.v1.Document
+	58,  // 70: ctxbudget.v1.Block.audio:type_name -> ctxbudget.v1.Clip
+	58,  // 71: ctxbudget.v1.Block.video:type_name -> ctxbudget.v1.Clip
+	53,  // 72: ctxbudget.v1.ToolResult.blocks:type_name -> ctxbudget.v1.Block
+	4,   // 73: ctxbudget.v1.ProviderResponse.format:type_name -> ctxbudget.v1.Format
+	7,   // 74: ctxbudget.v1.Measurement.source:type_name -> ctxbudget.v1.Source
+	8,   // 75: ctxbudget.v1.Measurement.anchor_rejection:type_name -> ctxbudget.v1.AnchorRejection
+	63,  // 76: ctxbudget.v1.Measurement.breakdown:type_name -> ctxbudget.v1.Breakdown
+	64,  // 77: ctxbudget.v1.Measurement.warnings:type_name -> ctxbudget.v1.Warning
+	9,   // 78: ctxbudget.v1.Budget.window_source:type_name -> ctxbudget.v1.WindowSource
+	10,  // 79: ctxbudget.v1.Budget.over_budget:type_name -> ctxbudget.v1.Partition
+	68,  // 80: ctxbudget.v1.CompactionPlan.prunable:type_name -> ctxbudget.v1.PrunableResult
+	67,  // 81: ctxbudget.v1.CompactionPlan.drop_media:type_name -> ctxbudget.v1.MediaDrop
+	13,  // 82: ctxbudget.v1.Failure.kind:type_name -> ctxbudget.v1.FailureKind
+	11,  // 83: ctxbudget.v1.Decision.action:type_name -> ctxbudget.v1.Action
+	12,  // 84: ctxbudget.v1.Decision.cause:type_name -> ctxbudget.v1.Cause
+	62,  // 85: ctxbudget.v1.Decision.measurement:type_name -> ctxbudget.v1.Measurement
+	65,  // 86: ctxbudget.v1.Decision.budget:type_name -> ctxbudget.v1.Budget
+	81,  // 87: ctxbudget.v1.Decision.labels:type_name -> ctxbudget.v1.Decision.LabelsEntry
+	15,  // 88: ctxbudget.v1.LearnedLimit.kind:type_name -> ctxbudget.v1.LimitKind
+	16,  // 89: ctxbudget.v1.LearnedLimit.scope:type_name -> ctxbudget.v1.Scope
+	14,  // 90: ctxbudget.v1.LearnedLimit.basis:type_name -> ctxbudget.v1.LimitBasis
+	16,  // 91: ctxbudget.v1.LearnedRatio.scope:type_name -> ctxbudget.v1.Scope
+	11,  // 92: ctxbudget.v1.SessionSummary.action:type_name -> ctxbudget.v1.Action
+	7,   // 93: ctxbudget.v1.SessionSummary.source:type_name -> ctxbudget.v1.Source
+	82,  // 94: ctxbudget.v1.SessionSummary.labels:type_name -> ctxbudget.v1.SessionSummary.LabelsEntry
+	38,  // 95: ctxbudget.v1.SessionSummary.spend:type_name -> ctxbudget.v1.Spend
+	17,  // 96: ctxbudget.v1.BudgetService.Decide:input_type -> ctxbudget.v1.DecideRequest
+	21,  // 97: ctxbudget.v1.BudgetService.Fit:input_type -> ctxbudget.v1.FitRequest
+	29,  // 98: ctxbudget.v1.BudgetService.Estimate:input_type -> ctxbudget.v1.EstimateRequest
+	31,  // 99: ctxbudget.v1.BudgetService.RecordUsage:input_type -> ctxbudget.v1.RecordUsageRequest
+	34,  // 100: ctxbudget.v1.BudgetService.Inspect:input_type -> ctxbudget.v1.InspectRequest
+	43,  // 101: ctxbudget.v1.BudgetService.ListSessions:input_type -> ctxbudget.v1.ListSessionsRequest
+	39,  // 102: ctxbudget.v1.BudgetService.GetSpend:input_type -> ctxbudget.v1.GetSpendRequest
+	45,  // 103: ctxbudget.v1.BudgetService.DeleteSession:input_type -> ctxbudget.v1.DeleteSessionRequest
+	47,  // 104: ctxbudget.v1.BudgetService.ResetLearned:input_type -> ctxbudget.v1.ResetLearnedRequest
+	18,  // 105: ctxbudget.v1.BudgetService.Decide:output_type -> ctxbudget.v1.DecideResponse
+	26,  // 106: ctxbudget.v1.BudgetService.Fit:output_type -> ctxbudget.v1.FitResponse
+	30,  // 107: ctxbudget.v1.BudgetService.Estimate:output_type -> ctxbudget.v1.EstimateResponse
+	33,  // 108: ctxbudget.v1.BudgetService.RecordUsage:output_type -> ctxbudget.v1.RecordUsageResponse
+	35,  // 109: ctxbudget.v1.BudgetService.Inspect:output_type -> ctxbudget.v1.InspectResponse
+	44,  // 110: ctxbudget.v1.BudgetService.ListSessions:output_type -> ctxbudget.v1.ListSessionsResponse
+	40,  // 111: ctxbudget.v1.BudgetService.GetSpend:output_type -> ctxbudget.v1.GetSpendResponse
+	46,  // 112: ctxbudget.v1.BudgetService.DeleteSession:output_type -> ctxbudget.v1.DeleteSessionResponse
+	48,  // 113: ctxbudget.v1.BudgetService.ResetLearned:output_type -> ctxbudget.v1.ResetLearnedResponse
+	105, // [105:114] is the sub-list for method output_type
+	96,  // [96:105] is the sub-list for method input_type
+	96,  // [96:96] is the sub-list for extension type_name
+	96,  // [96:96] is the sub-list for extension extendee
+	0,   // [0:96] is the sub-list for field type_name
 }
 
 func init() { file_ctxbudget_v1_budget_proto_init() }
@@ -7073,13 +7183,13 @@ func file_ctxbudget_v1_budget_proto_init() {
 		(*RecordUsageRequest_ProviderResponse)(nil),
 		(*RecordUsageRequest_ProviderError)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[20].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[31].OneofWrappers = []any{
+	file_ctxbudget_v1_budget_proto_msgTypes[21].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[32].OneofWrappers = []any{
 		(*Prompt_ProviderRequest)(nil),
 		(*Prompt_Conversation)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[34].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[35].OneofWrappers = []any{
+	file_ctxbudget_v1_budget_proto_msgTypes[35].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[36].OneofWrappers = []any{
 		(*Block_Text)(nil),
 		(*Block_Reasoning)(nil),
 		(*Block_ToolCall)(nil),
@@ -7089,16 +7199,16 @@ func file_ctxbudget_v1_budget_proto_init() {
 		(*Block_Audio)(nil),
 		(*Block_Video)(nil),
 	}
-	file_ctxbudget_v1_budget_proto_msgTypes[47].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[51].OneofWrappers = []any{}
-	file_ctxbudget_v1_budget_proto_msgTypes[54].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[48].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[52].OneofWrappers = []any{}
+	file_ctxbudget_v1_budget_proto_msgTypes[55].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_ctxbudget_v1_budget_proto_rawDesc), len(file_ctxbudget_v1_budget_proto_rawDesc)),
 			NumEnums:      17,
-			NumMessages:   65,
+			NumMessages:   66,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1489,6 +1489,7 @@ class InspectResponse(google.protobuf.message.Message):
     LAST_FITTED_AT_UNIX_MS_FIELD_NUMBER: builtins.int
     TIMELINE_FIELD_NUMBER: builtins.int
     SPEND_FIELD_NUMBER: builtins.int
+    REMEMBERED_FIELD_NUMBER: builtins.int
     last_fitted_at_unix_ms: builtins.int
     @property
     def anchors(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Anchor]:
@@ -1514,6 +1515,10 @@ class InspectResponse(google.protobuf.message.Message):
     def spend(self) -> global___Spend:
         """All that it has spent. Unset if that is nothing, or cannot be read now."""
 
+    @property
+    def remembered(self) -> global___Remembered:
+        """Unset while nothing of its history has been cut."""
+
     def __init__(
         self,
         *,
@@ -1525,11 +1530,48 @@ class InspectResponse(google.protobuf.message.Message):
         last_fitted_at_unix_ms: builtins.int = ...,
         timeline: collections.abc.Iterable[global___SessionEvent] | None = ...,
         spend: global___Spend | None = ...,
+        remembered: global___Remembered | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["last_decision", b"last_decision", "spend", b"spend"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["anchors", b"anchors", "last_decision", b"last_decision", "last_fitted_at_unix_ms", b"last_fitted_at_unix_ms", "last_remedies", b"last_remedies", "learned_limits", b"learned_limits", "learned_ratios", b"learned_ratios", "spend", b"spend", "timeline", b"timeline"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["last_decision", b"last_decision", "remembered", b"remembered", "spend", b"spend"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["anchors", b"anchors", "last_decision", b"last_decision", "last_fitted_at_unix_ms", b"last_fitted_at_unix_ms", "last_remedies", b"last_remedies", "learned_limits", b"learned_limits", "learned_ratios", b"learned_ratios", "remembered", b"remembered", "spend", b"spend", "timeline", b"timeline"]) -> None: ...
 
 global___InspectResponse = InspectResponse
+
+@typing.final
+class Remembered(google.protobuf.message.Message):
+    """What a session's request holds of its cut history, beside a summary."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    USER_WORDS_TOKENS_FIELD_NUMBER: builtins.int
+    PLANS_TOKENS_FIELD_NUMBER: builtins.int
+    NAMES_TOKENS_FIELD_NUMBER: builtins.int
+    RECALLED_TOKENS_FIELD_NUMBER: builtins.int
+    RECALLS_FIELD_NUMBER: builtins.int
+    RECALLS_FOUND_FIELD_NUMBER: builtins.int
+    user_words_tokens: builtins.int
+    """In tokens: the user's own words, plans and skills, the index of names, and recalled passages."""
+    plans_tokens: builtins.int
+    names_tokens: builtins.int
+    recalled_tokens: builtins.int
+    recalls: builtins.int
+    """The session's calls of the recall tool and typed messages that were searched for, and those of
+    them that got passages.
+    """
+    recalls_found: builtins.int
+    def __init__(
+        self,
+        *,
+        user_words_tokens: builtins.int = ...,
+        plans_tokens: builtins.int = ...,
+        names_tokens: builtins.int = ...,
+        recalled_tokens: builtins.int = ...,
+        recalls: builtins.int = ...,
+        recalls_found: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["names_tokens", b"names_tokens", "plans_tokens", b"plans_tokens", "recalled_tokens", b"recalled_tokens", "recalls", b"recalls", "recalls_found", b"recalls_found", "user_words_tokens", b"user_words_tokens"]) -> None: ...
+
+global___Remembered = Remembered
 
 @typing.final
 class SessionEvent(google.protobuf.message.Message):
