@@ -24,14 +24,18 @@ def pair(redis):
         yield first, second
 
 
-def stored_limits(agent):
+def once_stored(agent, part):
     def inspected():
         try:
-            return agent.inspect().learned_limits
+            return getattr(agent.inspect(), part)
         except grpc.RpcError:
             return None
 
-    return [each.limit for each in wait_until(inspected, "a limit is stored")]
+    return wait_until(inspected, f"{part} are stored")
+
+
+def stored_limits(agent):
+    return [each.limit for each in once_stored(agent, "learned_limits")]
 
 
 @pytest.mark.parametrize("outage", ["stopped", "frozen", "full"])
@@ -70,7 +74,7 @@ def test_an_answer_that_was_cut_off_is_cured_but_not_acknowledged_as_an_anchor(r
         recorded = agent.record_response(agent.decide(15_900), *chat_usage(15_900, 100, "length"))
     assert (recorded.decide_again, recorded.anchored) == (True, False)
     assert recorded.anchor_rejection == pb.ANCHOR_REJECTION_STORE_UNAVAILABLE
-    assert wait_until(lambda: agent.inspect().anchors, "the report is stored")
+    assert [each.prompt_tokens for each in once_stored(agent, "anchors")] == [15_900]
 
 
 def test_a_deleted_session_is_not_brought_back_by_its_lesson(redis, pair):
