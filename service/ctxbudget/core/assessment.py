@@ -20,7 +20,7 @@ from ctxbudget.core import learning
 from ctxbudget.core.counting import plausibility
 from ctxbudget.core.counting.measure import Measurement, measure
 from ctxbudget.core.decision import Decision
-from ctxbudget.core.limits import ranges, refusals, sharing, windows
+from ctxbudget.core.limits import ranges, sharing, standing, windows
 from ctxbudget.core.policy import (
     Budget,
     Partition,
@@ -131,7 +131,7 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
     window = firm = request.declared
     if learned:
         window, firm = windows.learned_windows(window, learned)
-    last_refusal = refusals.standing_refusal(session, host, shared.reset_ns)
+    last_refusal = standing.standing_refusal(session, host, shared.reset_ns)
     refusal = last_refusal if last_refusal and last_refusal.key == key else None
 
     measurement = measure(policy, key, totals, session, shared, refusal, request.host)
@@ -168,7 +168,7 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
         checks_thinking_prefix=request.checks_thinking_prefix,
         summary_tokens=policy.summary_tokens,
         refused=bool(refusal and refusal.blames_input and measurement.local >= refusal.local),
-        refused_part=refusals.standing_part(session, key, totals.local, totals.body_bytes),
+        refused_part=standing.standing_part(session, key, totals.local, totals.body_bytes),
         compaction=_compaction(request, snapshot),
         may_have_compacted=not snapshot.fresh and key.generation > 0,
         sending=sending,

@@ -25,7 +25,7 @@ from msgspec.structs import replace
 from ctxbudget.core import receipts
 from ctxbudget.core.counting import anchoring, calibration, plausibility, preambles, readings
 from ctxbudget.core.limits import ranges, refusals, sharing, stops
-from ctxbudget.core.limits.refusals import Lesson, Refused
+from ctxbudget.core.limits.lessons import Lesson, Refused
 from ctxbudget.core.priced import Notice
 from ctxbudget.core.stored.state import (
     Basis,

@@ -11,29 +11,16 @@ strike, and enough strikes with no accepted call between them make a guess (`ran
 | no cause that we know, for a large prompt that is the largest yet   | 3: see `trials`|
 | a per-minute limit below this request and all that were accepted    | 3              |
 | anything else: an outage, a key, a balance, a rate, a setting       | never          |
-
-Besides the limit, the session keeps the refusal itself until a later request succeeds. Our count
-may be too low, and the refusal then stops the same prompt from being sent again.
 """
-
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ctxbudget.core.limits import ranges, trials
+from ctxbudget.core.limits import ranges, standing, trials
+from ctxbudget.core.limits.lessons import Lesson, Refused
 from ctxbudget.core.stored.state import (
-    AnchorKey,
     Basis,
-    Culprit,
-    HostEvidence,
-    HostKey,
-    Limit,
     LimitKind,
-    PartRefusal,
-    Refusal,
-    Session,
     Source,
-    TicketOrder,
 )
 from ctxbudget.core.stored.ticket import Ticket
 from ctxbudget.core.usage import Clue, Failure, FailureKind
@@ -53,49 +40,12 @@ INPUT_MATCH = 0.15
 # While the input's size is unknown, a request asks for this share of the window as output.
 CAUTIOUS_OUTPUT_SHARE = 1 / 16
 
-_CULPRITS = {Clue.ONE_MEDIA: Culprit.MEDIA, Clue.ONE_TEXT: Culprit.TEXT}
-
-
-class Lesson(NamedTuple):
-    session: Session
-    evidence: HostEvidence
-    curable: bool = False  # deciding again may help
-    known: Limit | None = None  # a limit that was not guessed, for the tenant's record
-
-
-def standing_refusal(session: Session, host: HostKey, reset_ns: int) -> Refusal | None:
-    """The refusal of this model on this host, of whichever generation."""
-    refusal = session.refusal
-    if refusal is None or refusal.order.issued_ns <= reset_ns:
-        return None
-    key = HostKey(refusal.key.model, refusal.host, refusal.declared_window)
-    return refusal if key == host else None
-
-
-def standing_part(
-    session: Session, key: AnchorKey, local: int, body_bytes: int
-) -> PartRefusal | None:
-    part = session.part_refusal
-    if part and part.key == key and local >= part.local and body_bytes >= part.body_bytes:
-        return part
-    return None
-
-
-class Refused(NamedTuple):
-    """One refused request, and what was known when its report came."""
-
-    session: Session
-    evidence: HostEvidence
-    ticket: Ticket
-    order: TicketOrder
-    now_ns: int
-
 
 def learn(refused: Refused, failure: Failure) -> Lesson:
     """What the failure of an assistant call teaches."""
     ticket, kind, clue = refused.ticket, failure.kind, failure.clue
-    if kind is FailureKind.THINKING_REFUSED or clue in _CULPRITS:
-        return _one_part(refused, failure)
+    if kind is FailureKind.THINKING_REFUSED or clue in standing.CULPRITS:
+        return Lesson(standing.with_part(refused, failure), refused.evidence, curable=True)
     if clue is Clue.SIZE_UNSTATED and failure.allowance:
         # Cached tokens may not count, which a larger accepted request would have shown.
         if refused.evidence.accepted.input <= failure.allowance < ticket.tokens:
@@ -199,7 +149,7 @@ def _stated_overflow(refused: Refused, failure: Failure, limit: int) -> Lesson:
     if kind is LimitKind.INPUT:
         output = 0
     stated_input = _stated_input(ticket, failure, output)
-    earlier = standing_refusal(refused.session, ticket.host_key, 0)
+    earlier = standing.standing_refusal(refused.session, ticket.host_key, 0)
     # The reduced output was tried, so the input is to blame whatever our count says.
     tried = earlier is not None and earlier.key == ticket.key and ticket.window == limit
     cautious = None
@@ -212,7 +162,9 @@ def _stated_overflow(refused: Refused, failure: Failure, limit: int) -> Lesson:
         blames_input = tried or not ticket.upper_bound < limit < ticket.tokens + output
 
     size = failure.requested or (stated_input or ticket.tokens) + output
-    session = with_refusal(refused, stated_input, None if blames_input else output, cautious)
+    session = standing.with_refusal(
+        refused, stated_input, None if blames_input else output, cautious
+    )
     return _stated(refused._replace(session=session), kind, limit, size)
 
 
@@ -259,35 +211,12 @@ def _strike(refused: Refused, failure: Failure, *, needed: int, value: int | Non
         # Most of the request is room for output, and giving up half of that costs no history.
         value = size + output // 2
     else:
-        session = with_refusal(refused, _stated_input(ticket, failure, output), None)
+        session = standing.with_refusal(refused, _stated_input(ticket, failure, output), None)
     if value and old and old.streak:
         value = min(value, int(old.value * ranges.GUESS_SHARE))
     evidence = ranges.with_guess(evidence, kind, size, now_ns, output=output, value=value)
     # If a trial was under way, this guess no longer rests on it.
     return Lesson(session, replace(evidence, trial=None), curable=True)
-
-
-def with_refusal(
-    refused: Refused, input_tokens: int | None, output: int | None, cautious: int | None = None
-) -> Session:
-    """`output` is given where it is to blame, and the input is not."""
-    session, _, ticket, order, _ = refused
-    anchor = session.anchor(ticket.model, ticket.generation)
-    overtaken = anchor and anchor.order > order and anchor.point.local >= ticket.local
-    if overtaken or (session.refusal and session.refusal.order > order):
-        return session
-    refusal = Refusal(
-        key=ticket.key,
-        declared_window=ticket.declared_window,
-        local=ticket.local,
-        order=order,
-        blames_input=output is None,
-        input_tokens=input_tokens,
-        output_tokens=output,
-        host=ticket.host,
-        cautious_output=cautious,
-    )
-    return replace(session, refusal=refusal)
 
 
 def _output_refused(refused: Refused, failure: Failure) -> Lesson:
@@ -316,17 +245,3 @@ def _too_heavy(refused: Refused, kind: LimitKind, size: int, stated: int | None)
     if size <= ranges.size_in(kind, evidence.accepted) and not evidence.strikes:
         return Lesson(session, replace(evidence, strikes=1), curable=True)
     return Lesson(session, ranges.with_guess(evidence, kind, size, now_ns), curable=True)
-
-
-def _one_part(refused: Refused, failure: Failure) -> Lesson:
-    ticket = refused.ticket
-    part = PartRefusal(
-        key=ticket.key,
-        culprit=_CULPRITS.get(failure.clue, Culprit.THINKING),
-        issued_ns=ticket.issued_ns,
-        local=ticket.local,
-        body_bytes=ticket.body_bytes,
-        message_index=failure.message_index,
-        limit=failure.part_limit,
-    )
-    return Lesson(replace(refused.session, part_refusal=part), refused.evidence, curable=True)

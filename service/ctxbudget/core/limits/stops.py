@@ -10,7 +10,8 @@ The prompt of such a response fits by any count, so it gets a standing refusal, 
 from msgspec.structs import replace
 
 from ctxbudget.core.limits import ranges
-from ctxbudget.core.limits.refusals import Lesson, Refused, with_refusal
+from ctxbudget.core.limits.lessons import Lesson, Refused
+from ctxbudget.core.limits.standing import with_refusal
 from ctxbudget.core.stored.state import Basis, HostEvidence, LimitKind, Session, Sizes
 from ctxbudget.core.stored.ticket import Ticket
 from ctxbudget.core.usage import Stop
