@@ -111,8 +111,8 @@ func (s *step) rounds(ctx context.Context, d *draft, withheld int) (*budgetv1.Fi
 		s.keep(fitted)
 		var failed *reply
 		if fitted.Status == summaryNeeded {
-			if !s.hasWarned {
-				s.hasWarned = true
+			if !s.hasTold {
+				s.hasTold = true
 				s.tell(Event{Decision: &Decision{DecideResponse: fitted.Decision}})
 			}
 			if fitted, failed, err = s.startSummaries(ctx, request, fitted).wait(ctx); err != nil {

@@ -80,7 +80,7 @@ func newMemory(mostConversations int) *memory {
 func keyOfName(name string) digest { return sha256.Sum256([]byte("name " + name)) }
 
 // enter finds the conversation that the request belongs to. Call leave once it is answered.
-func (m *memory) enter(request history, name, host, authority string) *visit {
+func (m *memory) enter(request history, name, host, authority string) (*visit, *conversation) {
 	now := outline{settings: request.settings, turns: request.turns()}
 	for _, message := range request.messages {
 		now.sent = append(now.sent, message.digest)
@@ -119,7 +119,7 @@ func (m *memory) enter(request history, name, host, authority string) *visit {
 	}
 	v.held.waiting++
 	m.index(v.held, now)
-	return v
+	return v, v.held.conversation
 }
 
 // extendedBy prefers a conversation that the request exactly extends, to one whose turns it adds to

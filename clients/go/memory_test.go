@@ -40,7 +40,7 @@ func sample(t *testing.T) []byte {
 
 func visitWith(m *memory, format Format, body, name string, isChanged bool) *visit {
 	request, _ := readDraft(format, []byte(body))
-	v := m.enter(historyOf(request, &budgetv1.DecideRequest{}), name, "host", sampleAuthority)
+	v, _ := m.enter(historyOf(request, &budgetv1.DecideRequest{}), name, "host", sampleAuthority)
 	v.leave(isChanged)
 	return v
 }

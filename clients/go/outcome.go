@@ -2,7 +2,6 @@ package ctxbudget
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 
 	"ctxbudget.invalid/ctxbudget/budgetv1"
@@ -38,29 +37,44 @@ func (o outcome) asReport(format Format) *budgetv1.RecordUsageRequest {
 	return report
 }
 
-// isUsable tells whether the caller gets any text or tool call. An overflow can come as an HTTP 200
-// without one. This only says which reports are worth waiting for; the service says what they mean.
-func (o outcome) isUsable() bool {
+// An ending is how an answer looks. It only says which reports are worth waiting for; the service
+// says what they mean.
+type ending int
+
+const (
+	complete         ending = iota
+	stoppedForLength        // the window may have cut it off
+	unusable                // it has no text and no tool call, as when an overflow comes as an HTTP 200
+)
+
+var (
+	stopFields  = []string{"finish_reason", "finishReason", "stop_reason", "stopReason", "status"}
+	lengthStops = []any{"length", "max_tokens", "MAX_TOKENS", "model_context_window_exceeded", "incomplete"}
+)
+
+func (o outcome) ending() ending {
 	if o.refused {
-		return false
+		return unusable
 	}
 	var response map[string]any
 	if json.Unmarshal(o.body, &response) != nil {
-		return true // a captured stream, which the caller has read already
+		return complete // a captured stream, which the caller has read already
+	}
+	choices, _ := response["choices"].([]any)
+	candidates, _ := response["candidates"].([]any)
+	for _, each := range slices.Concat(choices, candidates, []any{response}) {
+		fields, _ := each.(map[string]any)
+		if slices.ContainsFunc(stopFields, func(key string) bool { return slices.Contains(lengthStops, fields[key]) }) {
+			return stoppedForLength
+		}
 	}
 	// At the top, "message" is an error's, and "text" an echo of the request's settings.
 	delete(response, "message")
 	delete(response, "text")
-	return holdsOutput(response)
-}
-
-// Quotes inside a string are escaped, so this finds no text that the model wrote.
-var lengthStop = regexp.MustCompile(
-	`"(finish_?[rR]eason|stop_?[rR]eason|status)"\s*:\s*"(length|max_tokens|MAX_TOKENS|model_context_window_exceeded|incomplete)"`)
-
-// stoppedForLength tells a whole answer that the window may have cut off.
-func (o outcome) stoppedForLength() bool {
-	return !o.refused && lengthStop.Match(o.body) && json.Valid(o.body)
+	if !holdsOutput(response) {
+		return unusable
+	}
+	return complete
 }
 
 // The names on the way from a response to its text and tool calls, in all the formats.

@@ -118,21 +118,24 @@ func TestAWholeBodyThatBreaksFailsForTheCallerToo(t *testing.T) {
 	}
 }
 
-func TestOnlyAnAnswerWithTextOrACallIsUsable(t *testing.T) {
-	for body, want := range map[string]bool{
-		`{"choices":[{"message":{"content":"a"}}]}`:                            true,
-		`{"choices":[{"message":{"content":null,"tool_calls":[{"id":"a"}]}}]}`: true,
-		`{"content":[{"type":"tool_use","input":{}}]}`:                         true,
-		`{"output":[{"type":"function_call","call_id":"a"}]}`:                  true,
-		`{"output":{"message":{"content":[{"text":"a"}]}}}`:                    true,
-		`{"candidates":[{"content":{"parts":[{"functionCall":{}}]}}]}`:         true,
-		`{"choices":[{"message":{"content":"","tool_calls":[]}}]}`:             false,
-		`{"content":[{"type":"thinking","thinking":"a"}]}`:                     false,
-		`{"output":[],"text":{"format":{}},"error":{"message":"too long"}}`:    false,
-		`{"code":400,"message":"too long"}`:                                    false,
-		`{"error":{"message":"too long"}}`:                                     false,
+func TestOnlyAnAnswerWithTextOrACallThatEndedByItselfIsComplete(t *testing.T) {
+	for body, want := range map[string]ending{
+		`{"choices":[{"finish_reason":"length","message":{"content":"a"}}]}`:   stoppedForLength,
+		`{"stopReason":"max_tokens"}`:                                          stoppedForLength,
+		`{"content":[{"input":{"status":"incomplete"}}],"status":{}}`:          complete,
+		`{"choices":[{"message":{"content":"a"}}]}`:                            complete,
+		`{"choices":[{"message":{"content":null,"tool_calls":[{"id":"a"}]}}]}`: complete,
+		`{"content":[{"type":"tool_use","input":{}}]}`:                         complete,
+		`{"output":[{"type":"function_call","call_id":"a"}]}`:                  complete,
+		`{"output":{"message":{"content":[{"text":"a"}]}}}`:                    complete,
+		`{"candidates":[{"content":{"parts":[{"functionCall":{}}]}}]}`:         complete,
+		`{"choices":[{"message":{"content":"","tool_calls":[]}}]}`:             unusable,
+		`{"content":[{"type":"thinking","thinking":"a"}]}`:                     unusable,
+		`{"output":[],"text":{"format":{}},"error":{"message":"too long"}}`:    unusable,
+		`{"code":400,"message":"too long"}`:                                    unusable,
+		`{"error":{"message":"too long"}}`:                                     unusable,
 	} {
-		if (outcome{body: []byte(body)}).isUsable() != want {
+		if (outcome{body: []byte(body)}).ending() != want {
 			t.Errorf("%s: want %v", body, want)
 		}
 	}

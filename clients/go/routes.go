@@ -38,8 +38,8 @@ var paths = []struct {
 	{pathEnd(`(?P<route>/responses)`), OpenAIResponses},
 	{pathEnd(`(?P<route>/messages)`), AnthropicMessages},
 	{pathEnd(`(?P<route>/(?:models|tunedModels|endpoints)/)(?P<model>.+)(?::|%3A)(?:g|streamG)enerateContent`), Gemini},
-	{pathEnd(`/anthropic(?P<route>/models/)(?P<model>[^/]+)(?::|%3A)(?:r|streamR)awPredict`), AnthropicMessages},
-	{pathEnd(`/mistralai(?P<route>/models/)(?P<model>[^/]+)(?::|%3A)(?:r|streamR)awPredict`), OpenAIChat},
+	{pathEnd(`(?P<route>/anthropic/models/)(?P<model>[^/]+)(?::|%3A)(?:r|streamR)awPredict`), AnthropicMessages},
+	{pathEnd(`(?P<route>/mistralai/models/)(?P<model>[^/]+)(?::|%3A)(?:r|streamR)awPredict`), OpenAIChat},
 	{pathEnd(`(?P<route>/model/)(?P<model>.+)/converse(?:-stream)?`), BedrockConverse},
 	{
 		pathEnd(`(?P<route>/model/)(?P<model>.*(?:anthropic|application-inference-profile).*)/invoke(?:-with-response-stream)?`),

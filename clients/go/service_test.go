@@ -89,7 +89,7 @@ func TestACancelledRequestLeavesItsSummaryRunningAndItsRetryPaysForNoSecond(t *t
 		t.Run(via, func(t *testing.T) {
 			client, provider, body := realClient(t, time.Minute), newSlowProvider(t), logChat(12, rand.Text())
 			told := 0 // with no lock, as a callback need have none
-			options := []SessionOption{WithContextWindow(12000), WithOnEvent(func(event Event) {
+			options := []SessionOption{WithCompactAtTokens(9000), WithOnEvent(func(event Event) {
 				if event.Summary != nil {
 					told++
 				}

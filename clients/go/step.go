@@ -29,7 +29,7 @@ type step struct {
 	provider  provider
 	keys      []string // which no report may quote
 	abilities *budgetv1.Abilities
-	hasWarned bool // a decision that calls for a cut has been told
+	hasTold   bool // the callback knows why this request is being fitted
 
 	// Only a Transport sets these.
 	signed         bool // a signed request can be measured, but not changed
@@ -56,11 +56,11 @@ func (s *step) run(ctx context.Context) reply {
 		if last.remedies = ready.remedies; !decideAgain || s.signed || ready.observing {
 			break
 		}
-		if answer := last; cutOff == nil && answer.outcome.stoppedForLength() {
+		if answer := last; cutOff == nil && answer.outcome.ending() == stoppedForLength {
 			cutOff = &answer
 		}
 	}
-	if cutOff != nil && last.outcome != nil && !last.outcome.isUsable() {
+	if cutOff != nil && last.outcome != nil && last.outcome.ending() == unusable {
 		return *cutOff
 	}
 	return last
@@ -83,7 +83,7 @@ func (s *step) passOver(ctx context.Context, ready *outgoing, err error) *reply 
 
 // prepare gives the request to send, also with an error, or the reply that takes its place.
 func (s *step) prepare(ctx context.Context) (ready outgoing, instead *reply, err error) {
-	s.hasWarned = false
+	s.hasTold = false
 	s.begin(s.request.draft)
 	s.waitForReports(ctx)
 	ready, k := outgoing{draft: s.request.draft}, s.now()
@@ -110,7 +110,7 @@ func (s *step) prepare(ctx context.Context) (ready outgoing, instead *reply, err
 
 	needsFit := decided.FitNeeded && !s.signed && decided.Action != OverBudget
 	if !needsFit || decided.Action != Continue {
-		s.hasWarned = true
+		s.hasTold = true
 		s.tell(Event{Decision: &Decision{DecideResponse: decided}})
 	}
 	if decided.Action == OverBudget {
@@ -181,7 +181,7 @@ func (s *step) settle(ctx context.Context, ready outgoing, r reply) (_ reply, de
 		return r, false
 	}
 	report := s.reporter(ready)(*r.outcome)
-	if len(ready.ticket) == 0 || ctx.Err() != nil || (r.outcome.isUsable() && !r.outcome.stoppedForLength()) {
+	if len(ready.ticket) == 0 || ctx.Err() != nil || r.outcome.ending() == complete {
 		s.reportLater(report)
 		return r, false
 	}

@@ -150,10 +150,11 @@ func (t *Transport) run(provider *httpProvider, d *draft, own map[string]string)
 
 	ofContext, _ := request.Context().Value(sessionKey{}).(string)
 	history := historyOf(d, template)
-	visit := t.memory.Load().enter(history, cmp.Or(own[strings.ToLower(SessionHeader)], ofContext), template.Host, request.URL.Host)
+	name := cmp.Or(own[strings.ToLower(SessionHeader)], ofContext)
+	visit, conversation := t.memory.Load().enter(history, name, template.Host, request.URL.Host)
 	defer func() { visit.leave(len(last.remedies) > 0) }()
 	step := step{
-		calls:   calls{conversation: visit.held.conversation, client: t.client, settings: settings, inStep: true},
+		calls:   calls{conversation: conversation, client: t.client, settings: settings, inStep: true},
 		request: history, provider: provider, abilities: abilities, visit: visit,
 		keys:   slices.Concat(d.keys(), keysAmong(request.Header), keysAmong(request.URL.Query())),
 		signed: isSigned(request), mayAskForUsage: true,

@@ -95,7 +95,7 @@ func TestURLsGiveTheFormatTheHostTheModelAndTheSummarysURL(t *testing.T) {
 		"/abcdefghijklmnopqrstuvwxyz/responses":                   "OPENAI_RESPONSES h/71c480df  /abcdefghijklmnopqrstuvwxyz/responses",
 		"/openai/deployments/prod/chat/completions?api-version=1": "OPENAI_CHAT h/openai/deployments/prod prod /openai/deployments/a%2Fb/chat/completions?api-version=1",
 		"/v1beta/models/g:streamGenerateContent?alt=sse&key=k":    "GEMINI h g /v1beta/models/a%2Fb:generateContent?key=k",
-		"/publishers/anthropic/models/claude@1:streamRawPredict":  "ANTHROPIC_MESSAGES h/publishers/anthropic claude@1 /publishers/anthropic/models/a%2Fb:rawPredict",
+		"/publishers/anthropic/models/claude@1:streamRawPredict":  "ANTHROPIC_MESSAGES h/publishers claude@1 /publishers/anthropic/models/a%2Fb:rawPredict",
 		"/model/arn%3Aa%2Fc/converse-stream":                      "BEDROCK_CONVERSE h arn:a/c /model/a%2Fb/converse",
 		"/publishers/anthropic/models/count-tokens:rawPredict":    "",
 		"/v1/messages/count_tokens":                               "",
