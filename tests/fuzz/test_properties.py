@@ -129,6 +129,9 @@ def test_sessions_of_requests_with_extreme_values(seed):
         "model": [MODELS[seed]],
         "policy": POLICIES,
         "tenant": [""],
+        "group_by": ["model", "session", "day"],
+        "since": ["", "0001-01-01"],
+        "until": ["", "0001-01-01", "9999-12-31"],
         "tools_json": ["", '[{"name":"a","parameters":{}}]'],
         "seconds": [0, 1, 1e308],
     }
