@@ -46,7 +46,7 @@ class Engine:
         reporter = Reporter(self.repository, self.workers, events)
         self.record, self.record_unchecked = reporter.record, reporter.record_unchecked
         self.statements = self.repository.statements
-        answers = Answers(reporter, self.workers, self.repository.timelines)
+        answers = Answers(reporter, self.workers)
         self.fit = Fitter(decider, answers, self.shelf, Digester(), events).fit
 
     async def __aenter__(self) -> Self:

@@ -110,9 +110,8 @@ class Decider(Struct):
         )
         keys = session_keys(tenant.name, query.session_id)
         self.repository.keep_decision(tenant, keys, decision, estimated.snapshot)
-        if estimated.snapshot.fresh and (events := timeline.of_decision(decision, last, remedies)):
-            keeper = tenant.past_cap() if estimated.snapshot.past_cap else tenant
-            self.repository.timelines.add(keeper, keys, events)
+        events = timeline.of_decision(decision, last, remedies)
+        self.repository.timelines.add_after(tenant, keys, events, estimated.snapshot)
         by_hand = verdict.action is Action.COMPACT and not query.will_fit
         if (by_hand or estimated.request.compacted) and not assessment.degraded:
             # Whichever replica gets the next call must know of this compaction, to judge it.

@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.msgpack import Decoder
 
+from ctxbudget.core.assessment import Snapshot
 from ctxbudget.core.errors import StoreUnavailableError
 from ctxbudget.core.stored.envelope import UnreadableError, unwrap, wrap
 from ctxbudget.core.timeline import MAX_EVENTS, Event, Timeline, extended
@@ -34,6 +35,13 @@ class Timelines:
         queued[:] = [*queued, *events][-MAX_EVENTS:]
         if self._task is None:
             self._task = asyncio.create_task(self._keep_flushing())
+
+    def add_after(
+        self, tenant: Tenant, keys: SessionKeys, events: Sequence[Event], snapshot: Snapshot
+    ) -> None:
+        """Add events that were seen beside this snapshot of the session."""
+        if events and snapshot.fresh:
+            self.add(tenant.past_cap() if snapshot.past_cap else tenant, keys, events)
 
     async def read(self, keys: SessionKeys) -> tuple[Event, ...]:
         """Raises StoreUnavailableError."""

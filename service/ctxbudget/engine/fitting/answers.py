@@ -1,6 +1,5 @@
 """Reading what came of a summary call, and reporting it for the ledger and for what it teaches."""
 
-import time
 from functools import partial
 
 from msgspec import Struct
@@ -9,15 +8,12 @@ from ctxbudget.core.errors import InvalidInputError, StaleTicketError, StoreUnav
 from ctxbudget.core.fitting.job import Call
 from ctxbudget.core.fitting.setbacks import Setback, setback_of
 from ctxbudget.core.fitting.summary_texts import summary_in
-from ctxbudget.core.timeline import Event
 from ctxbudget.core.usage import Failure, FailureKind, Report, TokenUsage
 from ctxbudget.engine.fitting.messages import SummaryAnswer
 from ctxbudget.engine.fitting.progress import Progress
-from ctxbudget.engine.keys import session_keys
 from ctxbudget.engine.queries import ProviderError, ProviderResponse
 from ctxbudget.engine.reporting import ProviderAnswer, Reporter
 from ctxbudget.engine.results import SummaryCost
-from ctxbudget.engine.timelines import Timelines
 from ctxbudget.engine.workers import Work, Workers
 from ctxbudget.failures import read_failure
 from ctxbudget.formats.editing import Editor
@@ -28,7 +24,6 @@ from ctxbudget.tenants import Tenant
 class Answers(Struct):
     reporter: Reporter
     workers: Workers
-    timelines: Timelines
 
     async def read(
         self, tenant: Tenant, editor: Editor, progress: Progress, call: Call, answer: SummaryAnswer
@@ -48,10 +43,7 @@ class Answers(Struct):
             )
             usage = report.usage or TokenUsage(uncached_input_tokens=call.tokens)
         failure = outcome if isinstance(outcome, Setback) else None
-        cost = SummaryCost(call.model, usage, progress.preparing, failure)
-        event = Event(time.time_ns(), "summary_failed" if failure else "summary", cost.explanation)
-        self.timelines.add(tenant, session_keys(tenant.name, progress.session_id), [event])
-        return outcome, cost
+        return outcome, SummaryCost(call.model, usage, progress.preparing, failure)
 
     async def _report(
         self,

@@ -127,6 +127,7 @@ class _Round:
         # The calls are reported first, so that a limit which one of them met is known from here on.
         outcomes = await self._read_answers(progress)
         await setting.read_session(progress.session_id, progress.generation - progress.compacted)
+        setting.note_summaries(progress.session_id, self.costs)
         state = await setting.aside(lambda: setting.remedies.measured(progress))
         progress, prospect = await self._summaries.take_answers(state, outcomes)
         if progress.preparing:

@@ -1,10 +1,12 @@
 """What the parts of one call of Fit share: the request, and the ways to measure and to keep."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from ctxbudget.core.fitting.choices import Terms
 from ctxbudget.core.fitting.edits import Edits
+from ctxbudget.core.timeline import Event
 from ctxbudget.core.views.comparing import Outline
 from ctxbudget.core.views.history import History, Kind
 from ctxbudget.core.views.view import Need, Origin, View
@@ -16,7 +18,7 @@ from ctxbudget.engine.fitting.remedies import Remedies, need_of
 from ctxbudget.engine.fitting.views import Views
 from ctxbudget.engine.keys import session_keys
 from ctxbudget.engine.measuring import FitFacts, Subject
-from ctxbudget.engine.results import StoredSnapshot
+from ctxbudget.engine.results import StoredSnapshot, SummaryCost
 from ctxbudget.engine.shelf import Shelf
 from ctxbudget.engine.workers import Work
 from ctxbudget.formats.digests import Digester
@@ -96,6 +98,15 @@ class Setting:
     async def snapshot_of(self, subject: Subject, session_id: str) -> StoredSnapshot:
         keys = session_keys(self.tenant.name, session_id)
         return await self._decider.snapshot(subject, keys, admit=True)
+
+    def note_summaries(self, session_id: str, costs: Sequence[SummaryCost]) -> None:
+        """Puts summary calls into the session's timeline."""
+        events = [
+            Event(time.time_ns(), "summary_failed" if each.failure else "summary", each.explanation)
+            for each in costs
+        ]
+        keys, snapshot = session_keys(self.tenant.name, session_id), self.whole.estimated.snapshot
+        self._decider.repository.timelines.add_after(self.tenant, keys, events, snapshot)
 
     def view_of(self, progress: Progress, covered: int, origin: Origin) -> View:
         outline = Outline.of(self.views.history)
