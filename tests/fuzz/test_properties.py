@@ -9,6 +9,7 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 from grpc import StatusCode
 
 from ctxbudget.core.stored.ticket import Ticket
+from ctxbudget.core.views.view import View
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.fuzz import targets
 from tests.fuzz.targets import METHODS, MODELS, POLICIES, TARGETS, service, sound_ticket
@@ -62,8 +63,8 @@ def test_a_forged_view_under_the_right_lock_is_used_or_ignored():
     rng = random.Random(1)
     for _ in range(int(os.environ.get("FORGERIES", 100))):
         fields = msgspec.msgpack.decode(targets.sound_view())
-        for _ in range(rng.randint(1, 3)):
-            forge(rng, rng.choice([fields, fields[-3]]))
+        for part in rng.choices([fields, fields[View.__struct_fields__.index("edits")]], k=2):
+            forge(rng, part)
         data = bytes([rng.randrange(8), 0]) + msgspec.msgpack.encode(fields)
         assert targets.view(data) == StatusCode.OK
 

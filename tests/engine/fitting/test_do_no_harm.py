@@ -50,7 +50,7 @@ def test_whatever_fits_by_the_count_goes_byte_for_byte(caller, format):
 
 
 def test_a_harness_that_compacts_by_hand_is_still_told_at_the_line(caller):
-    agent, body = caller(9_500, model="gpt-4o"), write_body(CHAT, long_history())
+    agent, body = caller(10_500, model="gpt-4o"), write_body(CHAT, long_history())
     assert agent.decide((CHAT, body)).action == pb.ACTION_COMPACT
     assert fit(agent, CHAT, body).kinds == []
 
@@ -129,10 +129,10 @@ def test_a_cut_for_a_small_model_does_not_serve_a_large_one(caller):
     assert worker.send(write_body(CHAT, long_history(31)), **large).kinds == []
     # Once the large one is full too, it gets a cut of its own, and keeps that past a side call.
     own = worker.send(write_body(CHAT, long_history(55)), **large)
-    side = worker.send(write_body(CHAT, long_history(56)))
-    again = worker.send(write_body(CHAT, long_history(57)), **large)
+    side = worker.send(write_body(CHAT, long_history(61)))
+    again = worker.send(write_body(CHAT, long_history(62)), **large)
     assert len(side.body["messages"]) < len(own.body["messages"])
-    assert again.body["messages"][:-4] == own.body["messages"]
+    assert again.body["messages"][:-14] == own.body["messages"]
 
 
 def test_observing_changes_nothing_buys_nothing_and_says_what_would_have_been_done(caller):

@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import cache
 
 import pytest
 
@@ -27,6 +28,7 @@ from tests.engine.fitting.validators import validate
 TASK = "Fix the nightly build."
 
 
+@cache
 def text(tokens, seed=0):
     return words(random.Random(seed), tokens)
 

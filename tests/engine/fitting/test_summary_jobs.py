@@ -182,9 +182,9 @@ def test_a_cut_without_a_summary_is_made_up_for(caller):
 
 def test_the_parts_of_a_long_history_are_read_side_by_side_and_then_merged(caller):
     worker = Worker(caller(), CHAT)
-    result = worker.send(write_body(CHAT, marked(66)))
+    result = worker.send(write_body(CHAT, marked(72)))
     assert worker.rounds == [8, 1]
-    assert results_in(result.reply.body, *worker.asked) == set(range(66))
+    assert results_in(result.reply.body, *worker.asked) == set(range(72))
 
 
 def test_past_the_most_calls_it_is_the_oldest_history_that_waits(caller):
@@ -241,7 +241,7 @@ def test_an_appended_decide_asks_for_fit_once_when_a_summary_is_due(caller):
     agent = caller(16_000, model="gpt-4o")
     worker = Worker(agent, CHAT, name=agent.session_id, keeps_views=True, background=True)
     ticket, asked_at = worker.send(write_body(CHAT, marked(1))).reply.decision.ticket, []
-    for step in range(2, 25):
+    for step in range(2, 24):
         body = write_body(CHAT, marked(step))
         decided = agent.decide(
             (CHAT, body | {"messages": body["messages"][-2:]}), ticket, will_fit=True
@@ -256,7 +256,7 @@ def test_an_appended_decide_asks_for_fit_once_when_a_summary_is_due(caller):
 def test_nothing_is_prepared_for_one_large_document(caller):
     worker = Worker(caller(16_000), CHAT, background=True)
     turns = [User(TASK)]
-    for size in (50, 50, 50, 13_000, 50, 50):
+    for size in (50, 50, 50, 11_500, 50, 50):
         turns.append(Calls([text(size)]))
         assert worker.send(write_body(CHAT, turns)).kinds == []
     assert worker.asked == []
@@ -265,7 +265,7 @@ def test_nothing_is_prepared_for_one_large_document(caller):
 @pytest.mark.parametrize("options", [{"compact_at_tokens": 4_000}, {}])
 def test_summary_calls_that_fail_while_the_request_fits_back_off(caller, options):
     worker = Worker(caller(16_000), CHAT, lambda _: error(500, "Oops"), background=True)
-    for step in range(1, 25):
+    for step in range(1, 24):
         assert worker.send(write_body(CHAT, marked(step)), **options).kinds == []
     assert 2 <= len(worker.asked) <= 6
 

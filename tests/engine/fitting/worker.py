@@ -21,7 +21,7 @@ def as_answer(format, answer):
 
 
 class Worker:
-    """With `name` its session is named. With `keeps_views` it hands back those that it was given."""
+    """With `name` its session is named. With `keeps_views` it hands back those it was given."""
 
     def __init__(
         self, agent, format, summarize=lambda _: SUMMARY, name="", keeps_views=False, **abilities

@@ -88,7 +88,9 @@ def serve(
         needed, drifted = Strength.STRONG, True
     elif changed and session_id != origin.session_id:
         needed = Strength.STRONG
-    if needed and view.holds_text and not named:
+    # A view with no text needs no proof, but another conversation is spared its cuts.
+    harmless = session_id == origin.session_id and not view.holds_text
+    if needed and not (named or harmless):
         shown = origin.proof.strength_in(history) if origin.proof else Strength.NONE
         if shown < needed:
             return None

@@ -27,7 +27,7 @@ class Progress(Struct, frozen=True, array_like=True):
     edits: Edits = Edits()
     remedies: Remedies = ()
     origin: Origin = Origin()  # of the summary in `edits`
-    revision: Count = 0  # the highest of the views that were found
+    revision: int = 0  # the highest of the views that were found
     changed: bool = False  # this fitting has added to the edits
     compacted: bool = False  # and one of its additions was a cut
     # The summary that is being written, whose text it holds, and its calls that are under way.
@@ -80,6 +80,7 @@ def _is_sound(progress: Progress, messages: int) -> bool:
     indexes = (*progress.edits.messages, *progress.origin.left_out, *progress.job_origin.left_out)
     return (
         job.is_within(job.keep_from)
+        and progress.generation >= progress.compacted
         and bounds == sorted(bounds)
         and all(first < end for first, end in runs)
         and all(-1 <= index < messages for index in (*indexes, *progress.standing.volatile))

@@ -160,7 +160,7 @@ class Remedies(Struct):
             edits=edits,
             changed=True,
             compacted=progress.compacted or cuts,
-            generation=(progress.generation + cuts) % 2**64,
+            generation=min(progress.generation + cuts, 2**64 - 1),
         )
         after = self.measured(progress).now
         freed = before.measured.facts.measurement.tokens - after.measured.facts.measurement.tokens

@@ -7,6 +7,7 @@ from typing import TypeVar
 from ctxbudget.core.fitting.choices import Terms
 from ctxbudget.core.fitting.edits import Edits
 from ctxbudget.core.timeline import Event
+from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.core.views.comparing import Outline
 from ctxbudget.core.views.history import History, Kind
 from ctxbudget.core.views.view import Need, Origin, View
@@ -110,7 +111,8 @@ class Setting:
 
     def view_of(self, progress: Progress, covered: int, origin: Origin) -> View:
         outline = Outline.of(self.views.history)
-        return View(outline, covered, origin, self.need, progress.generation, progress.revision)
+        revision = min(max(0, progress.revision), MAX_TOKENS)
+        return View(outline, covered, origin, self.need, progress.generation, revision)
 
     async def keep(self, progress: Progress, view: View, in_place_of: int | None = None) -> None:
         owner = session_keys(self.tenant.name, progress.session_id)

@@ -22,10 +22,8 @@ from ctxbudget.tenants import Tenant
 # Each is both what a record is sealed for, and the ending of its addresses on the shelf.
 _VIEW, _TRAIL = b"v", b"t"
 _TRAIL_NAME = "trail"
-# A record may be at two addresses, so these are about twice the number that are wanted.
-_MOST_VIEWS_READ, _MOST_TRAILS_READ = 10, 4
 # Only the deepest few can be of use: a prepared one, the one in use, and those of other models.
-_MOST_VIEWS_SERVED = 4
+_MOST_VIEWS, _MOST_TRAILS = 4, 2
 _VIEW_DECODER, _TRAIL_DECODER = Decoder(View), Decoder(Trail)
 
 T = TypeVar("T")
@@ -63,12 +61,18 @@ class Views:
                 self._places[lock.address], self._keys[lock.address] = found, lock.key
 
     async def fetch(self) -> Stored:
-        find = self._shelf.find
-        views, trails = await asyncio.gather(
-            find(self._tenant, [each + _VIEW for each in self._keys], most=_MOST_VIEWS_READ),
-            find(self._tenant, [each + _TRAIL for each in self._keys], most=_MOST_TRAILS_READ),
+        # The loose locks of a shared opening may hold many others' records, so each kind of lock
+        # has a search of its own. All of them go in one round trip.
+        exact = [address for address, found in self._places.items() if found.exact]
+        loose = [address for address, found in self._places.items() if not found.exact]
+        views, loose_views, trails, loose_trails = await asyncio.gather(
+            *(
+                self._shelf.find(self._tenant, [each + purpose for each in addresses], most=most)
+                for purpose, most in ((_VIEW, _MOST_VIEWS), (_TRAIL, _MOST_TRAILS))
+                for addresses in (exact, loose)
+            )
         )
-        return Stored(views, trails)
+        return Stored(views + loose_views, trails + loose_trails)
 
     def read(
         self, stored: Stored, held: Sequence[HeldView], session_id: str, naming: Naming
@@ -93,7 +97,7 @@ class Views:
                 view.revision > serving[covered].view.revision
             ):
                 serving[covered], self._sealed[covered] = served, sealed
-            if len(serving) == _MOST_VIEWS_SERVED:
+            if len(serving) == _MOST_VIEWS:
                 break
         return Known(
             standing=standing,
