@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 TOOLS := .tools
 PYTHON_STUBS := service/ctxbudget/v1
 
-.PHONY: demo test lint stubs stubs-python check-stubs bench redis
+.PHONY: demo test lint stubs stubs-python check-stubs bench bench-budgets redis
 
 demo: $(VENV)/.demo
 	$(BIN)/ctxbudget demo
@@ -21,6 +21,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.bench redis
 	$(BIN)/python -m tests.benchmarks.cost
+
+bench-budgets: $(VENV)/.dev redis
+	$(BIN)/python -m tests.benchmarks.budgets
 
 redis:
 	@sh tests/support/obtain-redis.sh $(TOOLS)

@@ -17,7 +17,7 @@ from ctxbudget.core import errors
 from ctxbudget.engine import Engine
 from ctxbudget.engine.workers import Work, limit_work
 from ctxbudget.server import wire
-from ctxbudget.server.callers import Caller, identify
+from ctxbudget.server.callers import NO_TENANT, Caller, identify
 from ctxbudget.server.event_log import caller_role
 from ctxbudget.server.gate import Gate, Place, ShedError
 from ctxbudget.server.handlers import Handlers, can_span_tenants
@@ -115,7 +115,7 @@ class BudgetService:
         request = await self._read(method, call, place, caller.name)
         named = getattr(request, "tenant", "")
         if caller.own is None and not named and can_span_tenants(request):
-            handlers = Handlers(self._engine, Tenant(), list(config.tenants.values()))
+            handlers = Handlers(self._engine, Tenant(NO_TENANT), list(config.tenants.values()))
         else:
             handlers = Handlers(self._engine, caller.tenant(named))
             call.tenant = handlers.tenant.name

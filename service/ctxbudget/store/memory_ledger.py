@@ -1,8 +1,8 @@
 """The ledger of a single replica. It follows the scripts in `redis/lua` step for step.
 
 It is apart from the memory store's table, so that no flood of sessions can push out a tenant's
-balance. What is in a register is bounded by its cap. What lasts a year is a tenant's own account,
-one for each. The rest is sessions', and is bounded by MAX_UNLISTED.
+balance. Registers overflow at their caps, or once they hold MAX_LISTED in all. What lasts a year is
+a tenant's own account, one for each. The rest is sessions', and is bounded by MAX_UNLISTED.
 """
 
 from collections import OrderedDict
@@ -25,6 +25,7 @@ from ctxbudget.store.ledger import (
     overflow_key,
 )
 
+MAX_LISTED = 60_000
 MAX_UNLISTED = 40_000
 _LASTING_SECONDS = 365 * 86_400
 _SWEEP_SECONDS = 60
@@ -140,7 +141,9 @@ class MemoryLedger:
         if place.register:
             table = self._registers.setdefault(place.register, {})
             shared = overflow_key(place.register)
-            if key not in table and len(table) - (shared in table) >= place.cap:
+            if key not in table and (
+                len(table) - (shared in table) >= place.cap or self._is_full()
+            ):
                 key = shared
         elif place.ttl >= _LASTING_SECONDS:
             table = self._lasting
@@ -150,6 +153,9 @@ class MemoryLedger:
         if len(self._unlisted) > MAX_UNLISTED:
             self._unlisted.popitem(last=False)
         return value
+
+    def _is_full(self) -> bool:
+        return sum(map(len, self._registers.values())) >= MAX_LISTED
 
     def _sweep(self, now: float) -> None:
         """A register's members have one lifetime, so those that have expired are its first."""

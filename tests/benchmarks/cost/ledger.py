@@ -44,10 +44,8 @@ async def ledger():
             assert spent.total.calls == (0 if name == "without" else AGENTS * (ROUNDS + 1)), name
     ms = {name: median(each.server_ms for each in own) for name, own in costs.items()}
     redis_ms = {name: median(each.redis_ms for each in own) for name, own in costs.items()}
-    for name, work in (
-        ("ledger", "A step, with the ledger"),
-        ("budgets", "with three budgets too"),
-    ):
-        yield ratio_row(work, ms[name], "without", ms["without"], MOST)
-        without = f"{redis_ms['without']:.2f} ms without"
-        yield Row("the same, in Redis", f"{redis_ms[name]:.2f} ms", without)
+    yield ratio_row("A step, with the ledger", ms["ledger"], "without", ms["without"], MOST)
+    beside = f"{ms['budgets'] / ms['without']:.2f} x without"
+    yield Row("the same, with three budgets", f"{ms['budgets']:.2f} ms", beside)
+    beside = f"{redis_ms['without']:.2f} ms without, {redis_ms['budgets']:.2f} ms with the budgets"
+    yield Row("A step with the ledger, in Redis", f"{redis_ms['ledger']:.2f} ms", beside)

@@ -3,6 +3,7 @@
 import asyncio
 
 from ctxbudget.cli import main
+from ctxbudget.core import timeline
 from ctxbudget.engine import reporting
 from ctxbudget.engine.timelines import Timelines
 from ctxbudget.formats import responses
@@ -23,5 +24,6 @@ def do_nothing(*_):
 
 if __name__ == "__main__":
     reporting.Settlement = NoSettlement
-    reporting.checked_call = responses.read_extras = Timelines.add = do_nothing
+    reporting.checked_call = responses.read_extras = do_nothing
+    timeline.of_decision = Timelines.add = do_nothing
     main()

@@ -38,7 +38,7 @@ class PriceSpec(_Spec, frozen=True):
 
 class BudgetSpec(_Spec, frozen=True):
     per: str
-    period: Literal["day", "month", "lifetime"] = "lifetime"
+    period: str = Period.LIFETIME.value
     tokens: Annotated[int, Meta(ge=0, le=2**53)] | None = None
     usd: Dollars | None = None
     warn_only: bool = False
@@ -49,6 +49,8 @@ class BudgetSpec(_Spec, frozen=True):
             _check_label(self.per.removeprefix(LABEL))
         elif self.per not in (TENANT, SESSION):
             raise ValueError(f"`per` must be {TENANT}, {SESSION} or {LABEL}NAME")
+        if self.period not in tuple(Period):
+            raise ValueError("`period` must be day, month or lifetime")
         if (self.tokens is None) == (self.usd is None):
             raise ValueError("set either `tokens` or `usd`; for both, list two budgets")
 
@@ -69,7 +71,7 @@ class LedgerSpec(_Spec, frozen=True):
     session_days: Days = 7
     max_rows: Rows = 2_000
     max_session_rows: Rows = 10_000
-    max_label_values: Rows = 10_000
+    max_label_values: Rows = 100_000
     reservation_seconds: Annotated[int, Meta(ge=1, le=86_400)] = 600
 
     def __post_init__(self) -> None:

@@ -73,6 +73,8 @@ class RedisLedger:
 
     async def rows(self, register: str) -> list[tuple[str, Figures]]:
         [members] = await self._run(Traffic.ORDINARY, [("ZRANGE", register, 0, -1)])
+        if not members:
+            return []
         keys = [f"{register}:{member.decode()}" for member in members]
         shared, *own = await self._read([overflow_key(register), *keys], _ROW)
         rows = [row for row in own if row]
