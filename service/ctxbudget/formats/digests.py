@@ -72,13 +72,13 @@ class Digester:
             messages.append(digested)
             recent[key] = digested
 
-        settings = blake2b(_hash(host), digest_size=32)
+        settings = blake2b(digest_size=32)
         for name, raw in sorted(prompt.settings.items()):
             key = xxh3_128_digest(raw, seed) + name.encode()
             if (digest := recent.get(key)) is None:
                 digest = recent[key] = _digest_setting(prompt, name)
             settings.update(digest)
-        scope = _hash(ascii((tenant, int(prompt.format), session_name)))
+        scope = _hash(ascii((tenant, int(prompt.format), host, session_name)))
         return History(scope, settings.digest(), messages)
 
 

@@ -277,10 +277,15 @@ def test_a_summary_model_is_asked_first_and_the_agents_own_if_that_is_refused(ca
     assert [(each.model, each.failure) for each in cheap.reply.summary_costs] == [
         ("gpt-4o-mini", "")
     ]
-    missing = Worker(caller(), CHAT, in_turn(error(404, "No such model."))).send(
-        body, summary_model="gone"
+
+    def without_it(asked):
+        return error(404, "No such model.") if b'"gone"' in asked else SUMMARY
+
+    missing = Worker(caller(), CHAT, without_it).send(body, summary_model="gone")
+    assert (missing.kinds, json.loads(missing.summary_requests[-1])["model"]) == (
+        ["SUMMARIZED"],
+        "gpt-4o",
     )
-    assert [json.loads(each)["model"] for each in missing.summary_requests] == ["gone", "gpt-4o"]
 
 
 def test_a_summarys_cost_is_the_providers_own_count(caller):

@@ -46,7 +46,7 @@ def clearing_old_results(body, step):
 
 
 def keeping_the_last_messages(body, step):
-    body["messages"][2:] = body["messages"][2:][-32:]
+    body["messages"][2:] = body["messages"][2:][-44:]
     return body
 
 
@@ -70,7 +70,7 @@ def test_a_summary_is_bought_once_and_every_process_sends_the_same_prefix(caller
     changes = sum(now[: len(was)] != was for was, now in pairwise(prefixes))
     assert changes == len(worker.asked) == sent[-1].generation <= 3
     assert len({each.session_id for each in sent}) == 1
-    assert [each.reused for each in sent[-1].remedies] == [True]
+    assert sum(not remedy.reused for each in sent for remedy in each.remedies) == changes
 
 
 @pytest.mark.parametrize(

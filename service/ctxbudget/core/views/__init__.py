@@ -10,8 +10,10 @@ must not reach.
 | begins with the covered messages, under the same context       | yes                         |
 | differs only in parts that the summary was written without     | in the same session         |
 | has had old results cleared, or has lost its front             | with proof                  |
-| has another context: system prompt, tools or host              | with strong proof           |
+| has another context: its system prompt or its tools            | with strong proof           |
 | has had a covered message edited or deleted                    | no                          |
+
+No view crosses tenants, hosts or named sessions.
 
 Proof is the session's name, or an answer that this conversation was seen to gain. A shared opening
 is there from the first request, so it proves nothing. The *trail* is what sees the gain: a note of

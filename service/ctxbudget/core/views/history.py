@@ -53,9 +53,9 @@ class Digested(NamedTuple):
 
 
 class History:
-    """`scope` names the tenant, the format and a named session. No lock crosses it.
+    """`scope` names the tenant, the format, the host and a named session. No lock crosses it.
 
-    `settings` is a digest of the host and of all that the model is shown beside the messages.
+    `settings` is a digest of all that the model is shown beside the messages.
     """
 
     def __init__(self, scope: bytes, settings: bytes, messages: Sequence[Digested]) -> None:

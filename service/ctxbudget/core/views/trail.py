@@ -56,7 +56,6 @@ class Standing(Struct, frozen=True, array_like=True):
 
 class Trail(Struct, frozen=True, array_like=True):
     outline: Outline
-    host: Name
     standing: Standing
 
 

@@ -34,7 +34,6 @@ class Need(Struct, frozen=True, array_like=True):
     """What a view was made for."""
 
     model: Name
-    host: Name
     limits: tuple[int, int, int]  # the most tokens, bytes and images that could be sent
     local: Count  # the price of the whole history
 

@@ -40,20 +40,19 @@ class Advanced(NamedTuple):
 
 
 def need_of(whole: Candidate) -> Need:
-    facts, request = whole.measured.facts, whole.estimated.request
+    facts = whole.measured.facts
     assert facts.sending is not None
     limits = (
         input_limit(facts, facts.sending),
         facts.budget.max_body_bytes or MAX_TOKENS,
         facts.budget.max_images or MAX_TOKENS,
     )
-    return Need(request.key.model, request.host, limits, facts.measurement.local)
+    return Need(whole.subject.model.name, limits, facts.measurement.local)
 
 
 def is_for(view: View, need: Need) -> bool:
     """Whether this model may be given the view. A much larger one deserves more of the history."""
-    same_model = (view.need.model, view.need.host) == (need.model, need.host)
-    return same_model or need.limits[0] <= view.need.limits[0] * LARGER_MODEL
+    return view.need.model == need.model or need.limits[0] <= view.need.limits[0] * LARGER_MODEL
 
 
 class Remedies(Struct):
@@ -179,7 +178,7 @@ def _is_still_needed(served: Serving, need: Need) -> bool:
     """The history has only grown since the view was made, and no limit has risen."""
     made_for = served.view.need
     return (
-        (made_for.model, made_for.host) == (need.model, need.host)
+        made_for.model == need.model
         and all(now <= then for now, then in zip(need.limits, made_for.limits, strict=True))
         and need.local >= made_for.local
     )

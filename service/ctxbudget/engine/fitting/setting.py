@@ -69,7 +69,7 @@ class Setting:
                     host=host,
                     checkpoint=checkpoint,
                 )
-            views = Views(self.shelf, self.tenant, history, host)
+            views = Views(self.shelf, self.tenant, history)
             views.make_locks()
             return views
 

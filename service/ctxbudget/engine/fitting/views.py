@@ -47,8 +47,8 @@ class Known(Struct, frozen=True, kw_only=True):
 class Views:
     """It serves one call."""
 
-    def __init__(self, shelf: Shelf, tenant: Tenant, history: History, host: str) -> None:
-        self._shelf, self._tenant, self.history, self._host = shelf, tenant, history, host
+    def __init__(self, shelf: Shelf, tenant: Tenant, history: History) -> None:
+        self._shelf, self._tenant, self.history = shelf, tenant, history
         self._keys: dict[bytes, bytes] = {}
         self._places: dict[bytes, Found] = {}
         self._sealed: dict[int, bytes] = {}  # the views that were found, by what they cover now
@@ -132,7 +132,7 @@ class Views:
         if len(history) == history.start:
             return
         locks = history.locks_for(len(history))
-        sealed = seal(Trail(Outline.of(history), self._host, known.standing), locks, _TRAIL)
+        sealed = seal(Trail(Outline.of(history), known.standing), locks, _TRAIL)
         self._returned[_TRAIL_NAME] = sealed
         # Agents that start alike are not one conversation, so an opening is left for none to find.
         if history.last_answer(len(history)) is not None:
@@ -158,7 +158,7 @@ class Views:
         opened = list(self._opened(trails, _TRAIL, _TRAIL_DECODER))
         opened.sort(key=lambda each: each[1], reverse=True)
         for trail, found, addresses, _ in opened:
-            if trail.host != self._host or not trail.outline.marks:
+            if not trail.outline.marks:
                 continue
             standing = follow(trail, self.history, found, named=naming is Naming.GIVEN)
             if standing is None:
