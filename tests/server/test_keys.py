@@ -18,7 +18,7 @@ from tests.server.calls import SERVING, bearer, health, status_of
 from tests.support.agent import refusal
 
 METHODS = [method.name for method in pb.DESCRIPTOR.services_by_name["BudgetService"].methods]
-READ_ONLY = ["Inspect", "ListSessions"]
+READ_ONLY = ["Inspect", "ListSessions", "GetSpend"]
 
 
 @pytest.mark.parametrize(

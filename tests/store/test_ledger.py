@@ -131,6 +131,13 @@ async def test_a_session_s_next_reservation_cuts_its_last_one_short(books, monke
     assert await books.reserved() == 5 + 10 + 40
 
 
+async def test_a_session_is_not_refused_for_the_one_call_that_it_may_have_abandoned(books):
+    assert (await books.reserve("abandoned", 60, session="s")).granted
+    assert not (await books.reserve("another's", 60, session="t")).granted
+    assert (await books.reserve("edited", 59, session="s")).granted
+    assert not (await books.reserve("third", 58, session="s")).granted
+
+
 async def test_a_repeat_adds_nothing_even_a_thousand_charges_later(books):
     await asyncio.gather(*(books.settle(f"n{number}", 1) for number in range(MAX_RECEIPTS)))
     assert await books.settle("n0", 1) is None

@@ -13,6 +13,7 @@ RECEIPT_LENGTH = 10  # at most
 # As many as a client can have waiting to be delivered.
 MAX_RECEIPTS = 1024
 # A session makes one call at a time, so its next reservation suggests that the last was abandoned.
+# That one does not count against it, and counts against others only this much longer.
 SUPERSEDED_SECONDS = 30
 OVERFLOW = "overflow"
 
@@ -53,7 +54,7 @@ class Reservation(NamedTuple):
 
 class Reserved(NamedTuple):
     granted: bool
-    balances: list[Balance]  # by account; `reserved` leaves out this reservation
+    balances: list[Balance]  # by account; `reserved` leaves out this one and what it supersedes
     expired: int = 0  # how many others were found to have expired
     # Where it was refused: the seconds left to the reservation in its way that has most.
     longest_left: float = 0

@@ -65,7 +65,11 @@ class MemoryLedger:
         key, amount, now = reservation.key, reservation.amount, self._clock()
         accounts = [self._open(place, _Account) for place, _ in reservation.accounts]
         expired = max(_drop_expired(account, now) for account in accounts)
-        balances = [_balance(account, reservation.today, without=key) for account in accounts]
+        latest: list[str] = []
+        if reservation.latest_key:
+            latest = self._open(Place(reservation.latest_key, reservation.ttl), list[str])
+        own = [key, *latest]
+        balances = [_balance(account, reservation.today, without=own) for account in accounts]
         for account, balance, (_, ceilings) in zip(
             accounts, balances, reservation.accounts, strict=True
         ):
@@ -74,15 +78,12 @@ class MemoryLedger:
                 if sum(getattr(each, unit) for each in (balance.spent(period), *taken)) > limit:
                     last = max((held.expires for held in account.held.values()), default=now)
                     return Reserved(False, balances, expired, last - now)
-        if reservation.latest_key:
-            latest = self._open(Place(reservation.latest_key, reservation.ttl), list[str])
-            for account in accounts:
-                if latest and (held := account.held.get(latest[0])):
-                    expires = min(held.expires, now + SUPERSEDED_SECONDS)
-                    account.held[latest[0]] = held._replace(expires=expires)
-            latest[:] = [key]
         for account in accounts:
+            if latest and (held := account.held.get(latest[0])):
+                expires = min(held.expires, now + SUPERSEDED_SECONDS)
+                account.held[latest[0]] = held._replace(expires=expires)
             account.held[key] = _Held(reservation.owner, amount, now + reservation.ttl)
+        latest[:] = [key]
         return Reserved(True, balances, expired)
 
     async def revise(self, reservation: Reservation) -> None:
@@ -121,7 +122,7 @@ class MemoryLedger:
             listed = self._registers.get(key.rpartition(":")[0], {})
             kept = listed.get(key) or self._lasting.get(key) or self._unlisted.get(key)
             account = kept.value if kept and kept.expires > now else _Account()
-            balances.append(_balance(account, account.balance.as_of, without=""))
+            balances.append(_balance(account, account.balance.as_of, without=()))
         return balances
 
     async def rows(self, register: str) -> list[tuple[str, Figures]]:
@@ -174,8 +175,8 @@ def _drop_expired(account: _Account, now: float) -> int:
     return len(expired)
 
 
-def _balance(account: _Account, today: Today, *, without: str) -> Balance:
-    others = [held.amount for key, held in account.held.items() if key != without]
+def _balance(account: _Account, today: Today, *, without: Sequence[str]) -> Balance:
+    others = [held.amount for key, held in account.held.items() if key not in without]
     reserved = Amount(sum(each.tokens for each in others), sum(each.usd for each in others))
     return account.balance.on(today)._replace(reserved=reserved)
 

@@ -17,13 +17,19 @@ local function drop_expired(account)
 end
 
 local earlier = redis.call('GET', key)
+local superseded = latest_key ~= '' and redis.call('GET', latest_key)
+if superseded == earlier then
+  superseded = false
+end
 local granted, accounts, balances, expired, longest_left = true, {}, {}, 0, 0
 for i, each in ipairs(places) do
   local account = open_account(each[1], today)
   expired = math.max(expired, drop_expired(account))
   local balance, others = account.balance, {unpack(account.balance[RESERVED])}
-  if earlier and redis.call('ZSCORE', account.held, earlier) then
-    add(others, amount_of(earlier), -1)
+  for _, own in ipairs({earlier, superseded}) do
+    if own and redis.call('ZSCORE', account.held, own) then
+      add(others, amount_of(own), -1)
+    end
   end
   for _, ceiling in ipairs(each[2]) do
     local spent, unit = balance[PERIODS[ceiling[1]]], UNITS[ceiling[2]]
@@ -39,7 +45,6 @@ end
 if granted then
   local member = cmsgpack.pack({owner, amount[1], amount[2], key})
   local lifetime = math.ceil(ttl * 1000)
-  local superseded = latest_key ~= '' and redis.call('GET', latest_key)
   local soon = now + superseded_seconds * 1000
   redis.call('SET', key, member, 'PX', lifetime)
   if latest_key ~= '' then
