@@ -68,7 +68,7 @@ class Decider(Struct):
             verdict = await run(tenant.name, Work.MESSAGES, count, lambda: _judge(facts))
             if tenant.spend.budgets:
                 verdict = await self._within_budgets(subject, estimated, verdict, keys, forecast)
-        except BaseException:
+        except Exception:  # a cancelled call may be a hedge, whose twin needs the reservation
             self.repository.budgets.withdraw(forecast)
             raise
         return await self.commit(subject, estimated, verdict)

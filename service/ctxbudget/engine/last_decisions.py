@@ -22,13 +22,12 @@ from ctxbudget.core.decision import Decision
 from ctxbudget.core.errors import StoreUnavailableError
 from ctxbudget.core.stored.envelope import wrap
 from ctxbudget.engine.keys import SessionKeys, session_index_key
+from ctxbudget.engine.write_behind import WriteBehind
 from ctxbudget.engine.write_health import WriteHealth
 from ctxbudget.store.base import GuardedWrite, Store
 from ctxbudget.store.shards import Shards
 from ctxbudget.tenants import Tenant
 
-LINGER_SECONDS = 0.025
-MAX_PENDING = 10_000
 # Far longer than a decision can wait to be written, which the store's timeouts bound.
 LEAST_MARK_SECONDS = 60
 _RANDOM_MARK_BYTES = 8
@@ -47,21 +46,14 @@ class PendingDecision(NamedTuple):
     past_cap: bool = False  # its session has no place in the session index
 
 
-class LastDecisionWriter:
+class LastDecisionWriter(WriteBehind[bytes, PendingDecision]):
     def __init__(self, store: Store, shards: Shards, health: WriteHealth) -> None:
+        super().__init__()
         self._store, self._shards, self._health = store, shards, health
-        self._pending: dict[bytes, PendingDecision] = {}
-        self._writing: dict[bytes, PendingDecision] = {}
-        self._one_writer = asyncio.Lock()
-        self._task: asyncio.Task[None] | None = None
 
     def add(self, pending: PendingDecision) -> None:
         """Queue a decision in place of its session's earlier one. A full queue drops it."""
-        digest = pending.keys.digest
-        if len(self._pending) < MAX_PENDING or digest in self._pending:
-            self._pending[digest] = pending
-        if self._task is None:
-            self._task = asyncio.create_task(self._keep_flushing())
+        self._queue(pending.keys.digest, pending)
 
     def unwritten(self, keys: SessionKeys) -> PendingDecision | None:
         return self._pending.get(keys.digest) or self._writing.get(keys.digest)
@@ -77,33 +69,11 @@ class LastDecisionWriter:
         with suppress(StoreUnavailableError):
             await self._shards.require("write", keys.deletion_key, put)
 
-    async def flush(self) -> None:
-        """Write what is queued now, so that a read which follows sees it."""
-        # The batch holds every tenant's decisions, so it must outlive a caller that hangs up.
-        await asyncio.shield(self._write_pending())
-
-    async def close(self) -> None:
-        if self._task:
-            await self._task
-
-    async def _keep_flushing(self) -> None:
-        try:
-            while self._pending:
-                await asyncio.sleep(LINGER_SECONDS)
-                await self._write_pending()
-        finally:
-            self._task = None
-
-    async def _write_pending(self) -> None:
-        async with self._one_writer:
-            self._writing, self._pending = self._pending, {}
-            by_tenant: dict[tuple[str, bool], list[PendingDecision]] = defaultdict(list)
-            for pending in self._writing.values():
-                by_tenant[pending.tenant.name, pending.past_cap].append(pending)
-            try:
-                await asyncio.gather(*map(self._write, by_tenant.values()))
-            finally:
-                self._writing = {}
+    async def _write_batch(self, batch: dict[bytes, PendingDecision]) -> None:
+        by_tenant: dict[tuple[str, bool], list[PendingDecision]] = defaultdict(list)
+        for pending in batch.values():
+            by_tenant[pending.tenant.name, pending.past_cap].append(pending)
+        await asyncio.gather(*map(self._write, by_tenant.values()))
 
     async def _write(self, batch: list[PendingDecision]) -> None:
         """Store one tenant's decisions, and rank their sessions in its session index."""

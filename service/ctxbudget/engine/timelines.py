@@ -12,29 +12,26 @@ from ctxbudget.core.errors import StoreUnavailableError
 from ctxbudget.core.stored.envelope import UnreadableError, unwrap, wrap
 from ctxbudget.core.timeline import MAX_EVENTS, Event, Timeline, extended
 from ctxbudget.engine.keys import SessionKeys
-from ctxbudget.engine.last_decisions import LINGER_SECONDS, MAX_PENDING, deleted_ns
+from ctxbudget.engine.last_decisions import deleted_ns
+from ctxbudget.engine.write_behind import WriteBehind
 from ctxbudget.store.base import Store
 from ctxbudget.store.shards import Shards
 from ctxbudget.tenants import Tenant
 
 _TRIES = 4
+_Queued = tuple[Tenant, list[Event]]
 _DECODER = Decoder(Timeline)
 
 
-class Timelines:
+class Timelines(WriteBehind[SessionKeys, _Queued]):
     def __init__(self, store: Store, shards: Shards) -> None:
+        super().__init__()
         self._store, self._shards = store, shards
-        self._pending: dict[SessionKeys, tuple[Tenant, list[Event]]] = {}
-        self._one_writer = asyncio.Lock()
-        self._task: asyncio.Task[None] | None = None
 
     def add(self, tenant: Tenant, keys: SessionKeys, events: Sequence[Event]) -> None:
-        if not events or (len(self._pending) >= MAX_PENDING and keys not in self._pending):
-            return
-        _, queued = self._pending.setdefault(keys, (tenant, []))
-        queued[:] = [*queued, *events][-MAX_EVENTS:]
-        if self._task is None:
-            self._task = asyncio.create_task(self._keep_flushing())
+        if events:
+            _, queued = self._pending.get(keys, (tenant, []))
+            self._queue(keys, (tenant, [*queued, *events][-MAX_EVENTS:]))
 
     def add_after(
         self, tenant: Tenant, keys: SessionKeys, events: Sequence[Event], snapshot: Snapshot
@@ -50,25 +47,8 @@ class Timelines:
         stored, mark = await self._shards.require("read", keys.timeline_key, read)
         return extended(_open(stored), (), deleted_ns=deleted_ns(mark)).events
 
-    async def flush(self) -> None:
-        await asyncio.shield(self._write_pending())
-
-    async def close(self) -> None:
-        if self._task:
-            await self._task
-
-    async def _keep_flushing(self) -> None:
-        try:
-            while self._pending:
-                await asyncio.sleep(LINGER_SECONDS)
-                await self._write_pending()
-        finally:
-            self._task = None
-
-    async def _write_pending(self) -> None:
-        async with self._one_writer:
-            batch, self._pending = self._pending, {}
-            await asyncio.gather(*(self._write(keys, *each) for keys, each in batch.items()))
+    async def _write_batch(self, batch: dict[SessionKeys, _Queued]) -> None:
+        await asyncio.gather(*(self._write(keys, *each) for keys, each in batch.items()))
 
     async def _write(self, keys: SessionKeys, tenant: Tenant, events: list[Event]) -> None:
         # It counts as a read, as losing an event says nothing of whether an anchor can be written.
