@@ -6,9 +6,9 @@ import random
 import pytest
 
 from ctxbudget_client import Format
-from ctxbudget_client._outcomes import holds_an_answer
-from ctxbudget_client._routes import route_of, unstreamed
-from ctxbudget_client._scanner import Scanner
+from ctxbudget_client._wire.outcomes import holds_an_answer
+from ctxbudget_client._http.routes import route_of, unstreamed
+from ctxbudget_client._wire.scanner import Scanner
 
 TEXTS = ["", "a", '"},{"', "\\", "naïve 日本語 😀", "]}", "\u2028\x85"]
 

@@ -6,8 +6,9 @@ session.decide(request); session.record(reply)  # for a harness that compacts by
 """
 
 from ctxbudget_client._aio import AsyncClient, AsyncSession
-from ctxbudget_client._errors import RateLimitError, ServiceError, UnavailableError
-from ctxbudget_client._memory import Memory, named_session
+from ctxbudget_client._errors import OverBudgetError, RateLimitError, ServiceError, UnavailableError
+from ctxbudget_client._http.memory import Memory, named_session
+from ctxbudget_client._recall import recall_history, recall_tool
 from ctxbudget_client._sync import Client, Session
 from ctxbudget_client._types import Action, Cause, Decision, Event, Format, Purpose
 
@@ -21,10 +22,13 @@ __all__ = [
     "Event",
     "Format",
     "Memory",
+    "OverBudgetError",
     "Purpose",
     "RateLimitError",
     "ServiceError",
     "Session",
     "UnavailableError",
     "named_session",
+    "recall_history",
+    "recall_tool",
 ]

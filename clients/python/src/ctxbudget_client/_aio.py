@@ -4,14 +4,13 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Self, TypeVar, cast
 
-from ctxbudget_client._async_service import AsyncService
 from ctxbudget_client._client import BaseClient
 from ctxbudget_client._errors import ServiceError
-from ctxbudget_client._function import FunctionProvider
-from ctxbudget_client._outcomes import Events, outcome_of
+from ctxbudget_client._runners import Tasks
 from ctxbudget_client._session import BaseSession, Reporting
-from ctxbudget_client._steps import run_async
 from ctxbudget_client._types import Decision, Purpose
+from ctxbudget_client._waiting import run_async
+from ctxbudget_client._wire.outcomes import Events, outcome_of
 from ctxbudget_client.v1 import budget_pb2 as pb
 
 T = TypeVar("T")
@@ -22,8 +21,7 @@ class AsyncSession(BaseSession):
 
     async def send(self, request: Any, call: Callable[[Any], Awaitable[T]]) -> T:
         """As `Session.send`, with the same errors. What `call` returns is awaited."""
-        provider = FunctionProvider(call, asynchronous=True)
-        return cast(T, await run_async(self._sending(request, provider)))
+        return cast(T, await run_async(self._sending(request, call)))
 
     async def decide(self, request: object) -> Decision:
         """As `Session.decide`, with the same errors."""
@@ -37,7 +35,7 @@ class AsyncSession(BaseSession):
         purpose: Purpose = Purpose.ASSISTANT,
         background: bool = False,
     ) -> pb.RecordUsageResponse | None:
-        """As `Session.record`. A report in the background is lost if the event loop ends first."""
+        """As `Session.record`. If the event loop ends, a report that waits gets one more try."""
         how = self._reporting(decision, purpose, background)
         return await run_async(self._recording(outcome_of(response), how))
 
@@ -86,10 +84,8 @@ class AsyncClient(BaseClient[AsyncSession]):
     forked after any AsyncClient had made a call.
     """
 
-    _asynchronous = True
+    _runner_class = Tasks
     _session_class = AsyncSession
-    _service_class = AsyncService
-    _service: AsyncService
 
     async def __aenter__(self) -> Self:
         return self
@@ -98,41 +94,44 @@ class AsyncClient(BaseClient[AsyncSession]):
         await self.close()
 
     async def flush(self) -> None:
-        """Waits for the reports in the background, for about one timeout at most."""
-        await self._service.flush()
+        """As `Client.flush`."""
+        await run_async(self._shared.flush())
 
     async def close(self) -> None:
-        """Flushes, and disconnects. Closing again does nothing."""
-        await self._service.close()
+        """As `Client.close`. An event loop that ends without it gives up summaries at once."""
+        await run_async(self._shared.close())
 
     async def decide(self, request: pb.DecideRequest) -> pb.DecideResponse:
         """As `Client.decide`."""
-        return cast(pb.DecideResponse, await self._service.call(request))
+        return cast(pb.DecideResponse, await self._call(request))
 
     async def fit(self, request: pb.FitRequest) -> pb.FitResponse:
         """As `Client.fit`."""
-        return cast(pb.FitResponse, await self._service.call(request))
+        return cast(pb.FitResponse, await self._call(request))
 
     async def estimate(self, request: pb.EstimateRequest) -> pb.EstimateResponse:
         """As `Client.estimate`."""
-        return cast(pb.EstimateResponse, await self._service.call(request))
+        return cast(pb.EstimateResponse, await self._call(request))
 
     async def record_usage(self, request: pb.RecordUsageRequest) -> pb.RecordUsageResponse:
         """As `Client.record_usage`."""
-        return cast(pb.RecordUsageResponse, await self._service.call(request))
+        return cast(pb.RecordUsageResponse, await self._call(request))
 
     async def inspect(self, request: pb.InspectRequest) -> pb.InspectResponse:
         """As `Client.inspect`."""
-        return cast(pb.InspectResponse, await self._service.call(request))
+        return cast(pb.InspectResponse, await self._call(request))
 
     async def list_sessions(self, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
         """As `Client.list_sessions`."""
-        return cast(pb.ListSessionsResponse, await self._service.call(request))
+        return cast(pb.ListSessionsResponse, await self._call(request))
 
     async def delete_session(self, request: pb.DeleteSessionRequest) -> pb.DeleteSessionResponse:
         """As `Client.delete_session`."""
-        return cast(pb.DeleteSessionResponse, await self._service.call(request))
+        return cast(pb.DeleteSessionResponse, await self._call(request))
 
     async def reset_learned(self, request: pb.ResetLearnedRequest) -> pb.ResetLearnedResponse:
         """As `Client.reset_learned`."""
-        return cast(pb.ResetLearnedResponse, await self._service.call(request))
+        return cast(pb.ResetLearnedResponse, await self._call(request))
+
+    async def _call(self, request: object) -> Any:
+        return await run_async(self._shared.service.call(request))

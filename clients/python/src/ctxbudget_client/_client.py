@@ -1,19 +1,23 @@
 """What the blocking client and the asyncio one share: their options, and what they make."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, Self, TypeVar, Unpack
 
-from ctxbudget_client import _libraries, _state
-from ctxbudget_client._attempts import Health
-from ctxbudget_client._connection import Connection, File
-from ctxbudget_client._conversation import Calls, Conversation, OnEvent, Options, Service
-from ctxbudget_client._embedded import Embedded
-from ctxbudget_client._http import AsyncTransport, Layer, Transport
-from ctxbudget_client._memory import Memory
-from ctxbudget_client._scanner import Scanner
+from ctxbudget_client._http import libraries
+from ctxbudget_client._http.layer import AsyncTransport, Layer, Transport
+from ctxbudget_client._http.memory import Memory
+from ctxbudget_client._options import Options, SessionOptions
+from ctxbudget_client._runners import Runner
+from ctxbudget_client._service.attempts import Health
+from ctxbudget_client._service.connection import Connection, File
+from ctxbudget_client._service.embedded import Embedded
+from ctxbudget_client._service.service import Service
 from ctxbudget_client._session import BaseSession
+from ctxbudget_client._step.calls import Calls
+from ctxbudget_client._step.conversation import Conversation
+from ctxbudget_client._step.shared import Shared
+from ctxbudget_client._step.state import State, load
 from ctxbudget_client._types import Format
 
 SessionT = TypeVar("SessionT", bound=BaseSession)
@@ -21,9 +25,8 @@ _DEFAULT_TIMEOUT = 10.0
 
 
 class BaseClient(Generic[SessionT]):
-    _asynchronous: ClassVar[bool]
+    _runner_class: ClassVar[type[Runner]]
     _session_class: type[SessionT]
-    _service_class: ClassVar[Any]
 
     def __init__(
         self,
@@ -89,10 +92,9 @@ class BaseClient(Generic[SessionT]):
         return client
 
     def _begin(self, target: Connection | Embedded, health: Health) -> None:
-        self._service: Service = self._service_class(target, health)
-        self._memories: dict[Options, Memory] = {}
-        self._scanner = Scanner()
-        self._takes_usage_option: dict[object, bool] = {}
+        self._shared = Shared(Service(target, health, self._runner_class()))
+        self._asynchronous = self._runner_class.asynchronous
+        self._memories: dict[str, Memory] = {}
 
     def session(
         self,
@@ -100,16 +102,7 @@ class BaseClient(Generic[SessionT]):
         *,
         format: Format,
         state: str | None = None,
-        model: str | None = None,
-        host: str | None = None,
-        policy: str | None = None,
-        context_window: int | None = None,
-        max_output_tokens: int | None = None,
-        tool_reserve_tokens: int | None = None,
-        compact_at_tokens: int | None = None,
-        labels: Mapping[str, str] | None = None,
-        summaries: bool = True,
-        on_event: OnEvent | None = None,
+        **options: Unpack[SessionOptions],
     ) -> SessionT:
         """One line of history. A sub-agent has a session of its own. This makes no call.
 
@@ -126,37 +119,38 @@ class BaseClient(Generic[SessionT]):
             compact_at_tokens: Compact at this count, if the policy would wait longer.
             labels: For finding the session with `list_sessions`.
             summaries: If false, `send` blanks and drops old history, and asks for no summary.
-            on_event: Is given an Event for each decision and each remedy. With an AsyncClient it
-                may be a coroutine function. What it raises is logged, and breaks no request.
+            summary_model: The model that writes summaries, on the same host.
+            summary_timeout: Seconds for one summary call of the HTTP layer; 300 by default.
+            background_summaries: Prepare a summary before it is needed. That is the default for
+                the HTTP layer. With `send`, your function is then called from other threads or
+                tasks too, several times at once, and so is `on_event`.
+            shorten_user_messages: For an agent whose tool output comes as user messages: let the
+                latest be shortened like a tool result.
+            observe: Change nothing, and only tell `on_event` and the service what would be done.
+            on_event: Is given an Event for each decision, new remedy and summary call. With an
+                AsyncClient it may be a coroutine function. What it raises is logged, and breaks no
+                request.
 
         Raises:
             ValueError: `state` is damaged, of a later version, or another session's.
         """
-        options = Options.among(locals())
-        saved = _state.load(state, session_id) if state else _state.State(session_id=session_id)
+        saved = load(state, session_id) if state else State(session_id=session_id)
         calls = Calls(
-            service=self._service,
+            service=self._shared.service,
+            reports=self._shared.reports,
             conversation=Conversation(saved),
             format=Format(format),
-            options=options,
+            options=_checked(options),
+            will_fit=False,
         )
-        return self._session_class(calls, self._scanner, self._takes_usage_option)
+        return self._session_class(self._shared, calls)
 
     def http_client(
         self,
         *,
-        library: _libraries.Library | None = None,
+        library: libraries.Library | None = None,
         memory: Memory | None = None,
-        model: str | None = None,
-        host: str | None = None,
-        policy: str | None = None,
-        context_window: int | None = None,
-        max_output_tokens: int | None = None,
-        tool_reserve_tokens: int | None = None,
-        compact_at_tokens: int | None = None,
-        labels: Mapping[str, str] | None = None,
-        summaries: bool = True,
-        on_event: OnEvent | None = None,
+        **options: Unpack[SessionOptions],
     ) -> Any:
         """An HTTP client for a provider's SDK, which makes every model call fit.
 
@@ -178,9 +172,9 @@ class BaseClient(Generic[SessionT]):
         Raises:
             ImportError: The library is not installed.
         """
-        options = Options.among(locals())
-        return _libraries.new_client(
-            library, lambda inner: self._wrap(inner, options, memory), self._asynchronous
+        checked = _checked(options)
+        return libraries.new_client(
+            library, lambda inner: self._wrap(inner, checked, memory), self._asynchronous
         )
 
     def transport(
@@ -188,16 +182,7 @@ class BaseClient(Generic[SessionT]):
         inner: Any,
         *,
         memory: Memory | None = None,
-        model: str | None = None,
-        host: str | None = None,
-        policy: str | None = None,
-        context_window: int | None = None,
-        max_output_tokens: int | None = None,
-        tool_reserve_tokens: int | None = None,
-        compact_at_tokens: int | None = None,
-        labels: Mapping[str, str] | None = None,
-        summaries: bool = True,
-        on_event: OnEvent | None = None,
+        **options: Unpack[SessionOptions],
     ) -> Any:
         """As `http_client`, as a transport of httpx2 or httpx that wraps one of your own.
 
@@ -206,20 +191,19 @@ class BaseClient(Generic[SessionT]):
         Raises:
             TypeError: `inner` is no transport, or is blocking where this client is not.
         """
-        options = Options.among(locals())
         if not hasattr(inner, "handle_async_request" if self._asynchronous else "handle_request"):
             needed = "AsyncHTTPTransport" if self._asynchronous else "HTTPTransport"
             raise TypeError(f"{type(self).__name__} wraps a transport such as httpx2.{needed}()")
-        return self._wrap(inner, options, memory)
+        return self._wrap(inner, _checked(options), memory)
 
     def _wrap(self, inner: Any, options: Options, memory: Memory | None) -> Any:
-        # What was fitted under one window or policy must not stand in under another.
-        alike = replace(options, labels=None, on_event=None)
-        layer = Layer(
-            service=self._service,
-            options=options,
-            memory=memory or self._memories.setdefault(alike, Memory()),
-            scanner=self._scanner,
-            takes_usage_option=self._takes_usage_option,
-        )
-        return (AsyncTransport if self._asynchronous else Transport)(layer, inner)
+        if memory is None:
+            memory = self._memories.setdefault(options.bearing_on_fit(), Memory())
+        layer = Layer(shared=self._shared, options=options, memory=memory, inner=inner)
+        return AsyncTransport(layer) if self._asynchronous else Transport(layer)
+
+
+def _checked(given: SessionOptions) -> Options:
+    options = Options(**given)
+    options.check()
+    return options

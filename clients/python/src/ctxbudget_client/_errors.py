@@ -1,6 +1,10 @@
-"""How a call to the service fails."""
+"""What the client raises."""
+
+from datetime import UTC, datetime
 
 from grpc import StatusCode
+
+from ctxbudget_client.v1 import budget_pb2 as pb
 
 _ADVICE = {
     StatusCode.UNAUTHENTICATED: "Set CTXBUDGET_API_KEY to a key that the server knows.",
@@ -26,6 +30,29 @@ class UnavailableError(ServiceError):
 
 class RateLimitError(ServiceError):
     """The tenant stayed over its request rate for as long as the timeout allowed waiting."""
+
+
+class OverBudgetError(Exception):
+    """`send` made no call, because one of the tenant's budgets has no room for it.
+
+    Attributes:
+        budget: Which one, such as "50,000,000 tokens a day for the tenant".
+        resets_at: When it has room again. None for a budget that never resets.
+        status: 402, which the HTTP layer would have answered.
+        body: That answer's JSON, in the provider's own shape for errors.
+    """
+
+    def __init__(self, refusal: pb.BudgetRefusal) -> None:
+        super().__init__(refusal)
+        milliseconds = refusal.resets_at_unix_ms
+        self.budget = refusal.budget
+        self.resets_at = datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds else None
+        self.status = refusal.error.status
+        self.body = refusal.error.body.decode()
+
+    def __str__(self) -> str:
+        until = f" until {self.resets_at:%Y-%m-%d %H:%M} UTC" if self.resets_at else ""
+        return f"the budget of {self.budget} has no room for this call{until}"
 
 
 class UnusableClientError(RuntimeError):

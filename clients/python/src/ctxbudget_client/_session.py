@@ -1,42 +1,44 @@
 """All of a session but its waiting, which _sync.py and _aio.py add."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from ctxbudget_client._attempts import log
-from ctxbudget_client._conversation import Calls
 from ctxbudget_client._errors import RateLimitError, ServiceError, UnavailableError
-from ctxbudget_client._function import FunctionProvider
-from ctxbudget_client._loop import Loop
-from ctxbudget_client._messages import History
-from ctxbudget_client._outcomes import Outcome, without_keys
-from ctxbudget_client._requests import ArgumentsRequest, JsonRequest, MessageCache, Request
-from ctxbudget_client._scanner import Scanner
-from ctxbudget_client._steps import Steps
+from ctxbudget_client._service.attempts import log
+from ctxbudget_client._step.calls import Calls
+from ctxbudget_client._step.function import FunctionProvider
+from ctxbudget_client._step.reporter import Reporter
+from ctxbudget_client._step.shared import Shared
+from ctxbudget_client._step.shortcut import fingerprint_of
+from ctxbudget_client._step.step import Step
 from ctxbudget_client._types import Decision, Format, Purpose, decision_of, unchecked_decision
+from ctxbudget_client._waiting import Steps
+from ctxbudget_client._wire.outcomes import Outcome
+from ctxbudget_client._wire.requests import ArgumentsRequest, JsonRequest, MessageCache, Request
 from ctxbudget_client.v1 import budget_pb2 as pb
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reporting:
+class Reporting(NamedTuple):
     """How a reply is to be reported. It is fixed before a stream begins, as others may overlap."""
 
-    ticket: bytes
-    purpose: Purpose
+    reporter: Reporter | None  # None where no request has been decided
     background: bool
 
 
 class BaseSession:
-    def __init__(
-        self, calls: Calls, scanner: Scanner, takes_usage_option: dict[object, bool]
-    ) -> None:
-        self._calls, self._scanner, self._takes_usage_option = calls, scanner, takes_usage_option
-        self._state = calls.conversation.state
+    def __init__(self, shared: Shared, calls: Calls) -> None:
+        self._shared, self._calls, self._state = shared, calls, calls.conversation.state
         self._cache = MessageCache()
         # Both are of the last request that was decided.
-        self._secrets: list[str] = []
-        self._can_be_followed = calls.format is Format.OPENAI_RESPONSES
+        self._unchecked = False
+        self._reporter = Reporter(
+            calls=calls,
+            ticket=b"",
+            model="",
+            secrets=[],
+            can_be_followed=calls.format is Format.OPENAI_RESPONSES,
+        )
 
     @property
     def id(self) -> str:
@@ -58,9 +60,8 @@ class BaseSession:
     def save(self) -> str:
         """JSON for `client.session(..., state=)`, in any of the three clients.
 
-        It holds no options. It holds prompt text only once `send` has fitted a request: the
-        summaries and shortened messages. Call `client.flush()` first if a report in the background
-        is of a response that the provider keeps.
+        It holds no options. Its summaries are sealed, and only their own history opens them. Call
+        `client.flush()` first, to have it include what is under way in the background.
         """
         return self._state.dump()
 
@@ -68,29 +69,44 @@ class BaseSession:
         if isinstance(request, Mapping):
             return ArgumentsRequest(self._calls.format, request, self._cache)
         if isinstance(request, str | bytes) and request.lstrip()[:1] not in ("[", b"["):
-            return JsonRequest(self._calls.format, request, self._scanner)
+            return JsonRequest(self._calls.format, request, self._shared.scanner)
         raise TypeError("the request must be a dict of the SDK call's arguments, or a JSON object")
 
-    def _sending(self, request: object, provider: FunctionProvider) -> Steps[Any]:
-        parsed = self._read(request)
-        loop = Loop(
-            calls=self._calls.in_a_hurry(),
-            request=parsed,
-            history=History(parsed.draft.messages or ()),
-            provider=provider,
-            takes_usage_option=self._takes_usage_option,
+    def _sending(self, request: object, call: Callable[[Any], Any]) -> Steps[Any]:
+        parsed, options = self._read(request), self._calls.options
+        provider = FunctionProvider(
+            call,
+            asynchronous=self._shared.service.runner.asynchronous,
+            overlaps=bool(options.background_summaries),
         )
-        return loop.run()
+        step = Step(
+            shared=self._shared,
+            calls=replace(self._calls, will_fit=True),
+            request=parsed,
+            fingerprint=fingerprint_of(parsed.draft, options),
+            provider=provider,
+        )
+        return (yield from step.run()).deliver()
 
     def _deciding(self, request: object) -> Steps[Decision]:
-        self._state.ticket = b""  # a request that cannot be read leaves nothing to record against
+        # This comes first, so that a request that cannot be read leaves nothing to record against.
+        self._unchecked = False
+        yield from self._calls.begin()
         parsed = self._read(request)
-        self._secrets, self._can_be_followed = parsed.secrets, parsed.draft.can_be_followed
+        draft = parsed.draft
+        self._reporter = replace(
+            self._reporter,
+            model=draft.model,
+            secrets=parsed.secrets,
+            can_be_followed=draft.can_be_followed,
+        )
+        fingerprint = fingerprint_of(draft, self._calls.options)
         try:
-            decision = decision_of((yield from self._calls.decide(parsed.draft, needs_plan=True)))
+            reply = yield from self._calls.decide_unchanged(draft, fingerprint, needs_plan=True)
+            decision = decision_of(reply)
         except ServiceError as error:
             self._raise_unless_failing_open(error, "going on unchecked")
-            decision = unchecked_decision(error)
+            decision, self._unchecked = unchecked_decision(error), True
         yield from self._calls.tell(decision=decision)
         return decision
 
@@ -98,20 +114,22 @@ class BaseSession:
         self, decision: Decision | None, purpose: Purpose, background: bool
     ) -> Reporting:
         ticket = decision.ticket if decision else self._state.ticket
-        return Reporting(ticket=ticket, purpose=purpose, background=background)
+        unchecked = decision.unchecked if decision else self._unchecked
+        if not (ticket or unchecked):
+            return Reporting(None, background)
+        reporter = replace(self._reporter, ticket=ticket, purpose=purpose)
+        return Reporting(reporter, background or not ticket)
 
     def _recording(self, outcome: Outcome, how: Reporting) -> Steps[pb.RecordUsageResponse | None]:
-        if not how.ticket:
+        if how.reporter is None:
             return None
-        outcome = without_keys(outcome, self._secrets)
-        report = self._calls.report(outcome, ticket=how.ticket, purpose=how.purpose)
         if how.background:
-            self._calls.record_later(report, can_be_followed=self._can_be_followed)
+            how.reporter.record_later(outcome)
             return None
         try:
-            return (yield from self._calls.record(report, can_be_followed=self._can_be_followed))
+            return (yield from how.reporter.record(outcome))
         except ServiceError as error:
-            self._raise_unless_failing_open(error, "usage not recorded")
+            self._raise_unless_failing_open(error, "usage will be recorded later")
             return None
 
     def _raise_unless_failing_open(self, error: ServiceError, consequence: str) -> None:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from typing import Any, Self, TypeVar, cast
 
-from ctxbudget_client._blocking_service import BlockingService
 from ctxbudget_client._client import BaseClient
 from ctxbudget_client._errors import ServiceError
-from ctxbudget_client._function import FunctionProvider
-from ctxbudget_client._outcomes import Events, outcome_of
+from ctxbudget_client._runners import Threads
 from ctxbudget_client._session import BaseSession, Reporting
-from ctxbudget_client._steps import run
 from ctxbudget_client._types import Decision, Purpose
+from ctxbudget_client._waiting import run
+from ctxbudget_client._wire.outcomes import Events, outcome_of
 from ctxbudget_client.v1 import budget_pb2 as pb
 
 T = TypeVar("T")
@@ -40,10 +39,11 @@ class Session(BaseSession):
         Raises:
             Exception: Whatever `call` raised, if fitting could not cure it. A failure of the
                 service is logged and never raised: the request then goes out unchecked.
+            OverBudgetError: One of the tenant's budgets has no room, so no call was made.
             TypeError: `request` holds something that has no JSON.
             ValueError: `request` is text that is not JSON.
         """
-        return cast(T, run(self._sending(request, FunctionProvider(call, asynchronous=False))))
+        return cast(T, run(self._sending(request, call)))
 
     def decide(self, request: object) -> Decision:
         """Says whether `request` fits, and what to do if it does not.
@@ -80,8 +80,8 @@ class Session(BaseSession):
                 to deliver it is logged.
 
         Returns:
-            The service's reading. None in the background, and where nothing was recorded: the
-            decision was unchecked, or `fail_open` hid an outage.
+            The service's reading. None in the background, and where the report has to wait for
+            the service: the decision was unchecked, or `fail_open` hid an outage.
 
         Raises:
             ServiceError: As for `decide`, but never in the background.
@@ -138,10 +138,8 @@ class Client(BaseClient[Session]):
     answer in time, ServiceError if it refuses, and RuntimeError once the client is closed.
     """
 
-    _asynchronous = False
+    _runner_class = Threads
     _session_class = Session
-    _service_class = BlockingService
-    _service: BlockingService
 
     def __enter__(self) -> Self:
         return self
@@ -150,41 +148,44 @@ class Client(BaseClient[Session]):
         self.close()
 
     def flush(self) -> None:
-        """Waits for the reports in the background, for about one timeout at most."""
-        self._service.flush()
+        """Waits for the reports and summaries in the background, for one timeout at most."""
+        run(self._shared.flush())
 
     def close(self) -> None:
-        """Flushes, and disconnects. Closing again does nothing."""
-        self._service.close()
+        """Flushes, gives up what has not ended, and disconnects. Closing again does nothing."""
+        run(self._shared.close())
 
     def decide(self, request: pb.DecideRequest) -> pb.DecideResponse:
         """Prices a request, and says what to do with it."""
-        return cast(pb.DecideResponse, self._service.call(request))
+        return cast(pb.DecideResponse, self._call(request))
 
     def fit(self, request: pb.FitRequest) -> pb.FitResponse:
         """One round of rewriting a request so that it fits."""
-        return cast(pb.FitResponse, self._service.call(request))
+        return cast(pb.FitResponse, self._call(request))
 
     def estimate(self, request: pb.EstimateRequest) -> pb.EstimateResponse:
         """Prices a request, and changes nothing."""
-        return cast(pb.EstimateResponse, self._service.call(request))
+        return cast(pb.EstimateResponse, self._call(request))
 
     def record_usage(self, request: pb.RecordUsageRequest) -> pb.RecordUsageResponse:
         """Reports how the provider answered."""
-        return cast(pb.RecordUsageResponse, self._service.call(request))
+        return cast(pb.RecordUsageResponse, self._call(request))
 
     def inspect(self, request: pb.InspectRequest) -> pb.InspectResponse:
         """Shows what is known of one session. An unknown one is a ServiceError, NOT_FOUND."""
-        return cast(pb.InspectResponse, self._service.call(request))
+        return cast(pb.InspectResponse, self._call(request))
 
     def list_sessions(self, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
         """Lists the live sessions under most pressure."""
-        return cast(pb.ListSessionsResponse, self._service.call(request))
+        return cast(pb.ListSessionsResponse, self._call(request))
 
     def delete_session(self, request: pb.DeleteSessionRequest) -> pb.DeleteSessionResponse:
         """Forgets a session. Deleting an unknown one succeeds."""
-        return cast(pb.DeleteSessionResponse, self._service.call(request))
+        return cast(pb.DeleteSessionResponse, self._call(request))
 
     def reset_learned(self, request: pb.ResetLearnedRequest) -> pb.ResetLearnedResponse:
         """Forgets the limits and the calibration that the tenant has learned for a model."""
-        return cast(pb.ResetLearnedResponse, self._service.call(request))
+        return cast(pb.ResetLearnedResponse, self._call(request))
+
+    def _call(self, request: object) -> Any:
+        return run(self._shared.service.call(request))

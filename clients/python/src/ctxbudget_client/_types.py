@@ -18,12 +18,13 @@ class Format(IntEnum):
 
 
 class Action(IntEnum):
-    """What to do with a request. docs/integrating.md has a loop that handles all four."""
+    """What to do with a request. docs/integrating.md has a loop that handles them all."""
 
     CONTINUE = pb.ACTION_CONTINUE
     REDUCE_OUTPUT = pb.ACTION_REDUCE_OUTPUT
     COMPACT = pb.ACTION_COMPACT
     CANNOT_FIT = pb.ACTION_CANNOT_FIT
+    OVER_BUDGET = pb.ACTION_OVER_BUDGET
 
 
 class Cause(IntEnum):
@@ -47,6 +48,7 @@ class Cause(IntEnum):
     TOO_MANY_IMAGES = pb.CAUSE_TOO_MANY_IMAGES
     PART_TOO_LARGE = pb.CAUSE_PART_TOO_LARGE
     THINKING_REFUSED = pb.CAUSE_THINKING_REFUSED
+    BUDGET_SPENT = pb.CAUSE_BUDGET_SPENT
 
     @classmethod
     def _missing_(cls, value: object) -> "Cause | None":
@@ -81,23 +83,34 @@ class Decision:
     """The service was not reached and the request was let pass. All numbers are 0."""
     shrink: tuple[pb.Shrink, ...] = ()
     """The messages to shrink, where that is the cure, and sizes at which the request fits."""
+    refusal: pb.BudgetRefusal | None = None
+    """With OVER_BUDGET: the budget that has no room, and when it resets."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """What `on_event` is told: a decision, or one remedy that was applied to a request."""
+    """What `on_event` is told: a decision, a new remedy, or the cost of one summary call."""
 
     session_id: str
     decision: Decision | None = None
     remedy: pb.Remedy | None = None
+    summary: pb.SummaryCost | None = None
+    observed: bool = False
+    """The remedy was not applied, because the session only observes."""
 
     def __str__(self) -> str:
         """One line for a log or a status bar. It never quotes the prompt."""
         if self.remedy is not None:
-            kind = pb.RemedyKind.DESCRIPTOR.values_by_number.get(self.remedy.kind)
-            name = kind.name.removeprefix("REMEDY_KIND_") if kind else "REMEDY"
-            return f"{name}: {self.remedy.explanation}"
+            note = " (observed)" if self.observed else ""
+            return f"{remedy_name(self.remedy)}{note}: {self.remedy.explanation}"
+        if self.summary is not None:
+            return f"SUMMARY_CALL: {self.summary.explanation}"
         return f"{self.decision.action.name}: {self.decision.explanation}" if self.decision else ""
+
+
+def remedy_name(remedy: pb.Remedy) -> str:
+    kind = pb.RemedyKind.DESCRIPTOR.values_by_number.get(remedy.kind)
+    return kind.name.removeprefix("REMEDY_KIND_") if kind else "REMEDY"
 
 
 def decision_of(reply: pb.DecideResponse, *, unchecked: bool = False) -> Decision:
@@ -112,6 +125,7 @@ def decision_of(reply: pb.DecideResponse, *, unchecked: bool = False) -> Decisio
         ticket=reply.ticket,
         unchecked=unchecked,
         shrink=tuple(reply.shrink),
+        refusal=reply.refusal if reply.HasField("refusal") else None,
     )
 
 

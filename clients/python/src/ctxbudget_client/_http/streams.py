@@ -2,20 +2,24 @@
 
 import json
 import re
+import time
 from collections.abc import AsyncIterator, Iterator
 from functools import cache
 from typing import Any
 
-from ctxbudget_client._loop import StreamWatch
-from ctxbudget_client._steps import Steps
+from ctxbudget_client._runners import Job, Runner
+from ctxbudget_client._step.provider import StreamWatch
+from ctxbudget_client._waiting import Steps, run, run_async
+from ctxbudget_client._wire.openings import HOLD_SECONDS, is_preamble, refusal_in
+from ctxbudget_client.v1 import budget_pb2 as pb
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
-_FIRST_DATA = re.compile(rb"(?m)^data:([^\r\n]*)[\r\n]")
+_DATA = re.compile(rb"(?m)^data:([^\r\n]*)[\r\n]")
 _NO_CHOICES = re.compile(rb'"choices"\s*:\s*(\[\s*\]|null)')
 # Usage comes at a stream's ends, so past the first size the middle goes, leaving the second.
 _LONG_BYTES, _END_BYTES = 4 * 2**20, 2**18
-# A stream that cannot be cut between events is not reported past this.
+# A stream that cannot be cut between events is reported without its body past this.
 _MAX_BYTES = 30 * 2**20
 
 
@@ -46,8 +50,11 @@ class _Capture:
 
     def finish(self) -> None:
         kept, self._kept = self._kept, None
-        if kept:
+        if kept is not None:
             self._watch.report(bytes(kept))
+
+    def __del__(self) -> None:
+        self.finish()  # of a response that was neither read nor closed
 
     def _keep(self, chunk: bytes) -> None:
         if (kept := self._kept) is None:
@@ -60,59 +67,95 @@ class _Capture:
                 del kept[middle[0] : middle[-1]]
             self._cut_at = len(kept) + _LONG_BYTES
         if len(kept) > _MAX_BYTES:
-            self._kept = None
+            kept.clear()
+            self.finish()
 
 
 def _is_only_usage(event: bytes) -> bool:
     if b'"choices"' in event and not _NO_CHOICES.search(event):
         return False
-    try:
-        chunk = json.loads(event.partition(b"data:")[2])
-    except ValueError:
-        return False
+    chunk = _parsed(event.partition(b"data:")[2])
     if not isinstance(chunk, dict):
         return False
     return bool(chunk.get("usage")) and not (chunk.get("choices") or chunk.get("error"))
 
 
-def read_opening(chunks: Any, *, asynchronous: bool) -> Steps[bytes]:
-    """Reads a stream until its first event is whole, which is when an SDK could first use it."""
-    opening = b""
-    while not _has_begun(opening):
-        chunk = yield anext(chunks, None) if asynchronous else next(chunks, None)
-        if chunk is None:
+class Chunks:
+    """A response's body as it arrives, decompressed. The wait for a chunk can be cut short."""
+
+    def __init__(self, response: Any, runner: Runner) -> None:
+        self._response, self._runner = response, runner
+        self._chunks = response.aiter_bytes() if runner.asynchronous else response.iter_bytes()
+        self._reading: Job | None = None
+
+    def next(self) -> Steps[bytes | None]:
+        """None at the end."""
+        if self._reading is None:
+            return (yield from self._read())
+        yield self._runner.wait([self._reading], None)
+        reading, self._reading = self._reading, None
+        return reading.result()  # type: ignore[no-any-return]
+
+    def arrives_within(self, seconds: float) -> Steps[bool]:
+        """Either way, `next` gives that chunk."""
+        self._reading = reading = self._runner.start(self._read())
+        yield self._runner.wait([reading], seconds)
+        return reading.done()
+
+    def close(self) -> Steps[None]:
+        if self._reading is not None and self._reading.cancel():
+            yield self._runner.wait([self._reading], None)
+        yield self._response.aclose() if self._runner.asynchronous else self._response.close()
+
+    def _read(self) -> Steps[bytes | None]:
+        chunks = self._chunks
+        return (yield anext(chunks, None) if self._runner.asynchronous else next(chunks, None))  # type: ignore[no-any-return]
+
+
+def read_opening(chunks: Chunks) -> Steps[bytes]:
+    """Reads a stream up to its first event with content, or for as long as it may be held."""
+    opening = (yield from chunks.next()) or b""
+    hold_until = time.monotonic() + HOLD_SECONDS
+    while opening and _is_all_preamble(opening) and len(opening) <= _END_BYTES:
+        if not (yield from chunks.arrives_within(hold_until - time.monotonic())):
+            break
+        if (chunk := (yield from chunks.next())) is None:
             break
         opening += chunk
     return opening
 
 
-def _has_begun(opening: bytes) -> bool:
+def _is_all_preamble(opening: bytes) -> bool:
     text = opening.lstrip()
     if not any(field.startswith(text[: len(field)]) for field in _FIELDS):
-        return True  # not server-sent events, so any bytes may be of use
-    return len(opening) > _END_BYTES or bool(_FIRST_DATA.search(opening))
+        return False  # not server-sent events, so any bytes may be of use
+    return all(is_preamble(_parsed(found[1])) for found in _DATA.finditer(opening))
 
 
-def error_in(opening: bytes) -> bytes | None:
-    """The error, where a server sends one in place of its first event, or of the stream."""
-    data = found[1] if (found := _FIRST_DATA.search(opening)) else opening
+def refusal_before_content(opening: bytes, status: int) -> pb.ProviderError | None:
+    """The error, where a server sends one before any content, or in place of the stream."""
+    for found in _DATA.finditer(opening):
+        if not is_preamble(event := _parsed(found[1])):
+            return refusal_in(event, status)
+    return refusal_in(_parsed(opening), status)
+
+
+def _parsed(data: bytes) -> Any:
     try:
-        event = json.loads(data)
+        return json.loads(data)
     except ValueError:
         return None
-    failed = isinstance(event, dict) and (event.get("error") or event.get("type") == "error")
-    return data.strip() if failed else None
 
 
 class _PassingStream:
-    def __init__(self, response: Any, opening: bytes, chunks: Any, watch: StreamWatch) -> None:
-        self._response, self._chunks, self._capture = response, chunks, _Capture(watch)
+    def __init__(self, opening: bytes, chunks: Chunks, watch: StreamWatch) -> None:
+        self._chunks, self._capture = chunks, _Capture(watch)
         self._opening = self._capture.passing(opening)
 
     def __iter__(self) -> Iterator[bytes]:
         try:
             yield self._opening
-            for chunk in self._chunks:
+            while (chunk := run(self._chunks.next())) is not None:
                 if passed := self._capture.passing(chunk):
                     yield passed
             yield self._capture.rest()
@@ -122,7 +165,7 @@ class _PassingStream:
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             yield self._opening
-            async for chunk in self._chunks:
+            while (chunk := await run_async(self._chunks.next())) is not None:
                 if passed := self._capture.passing(chunk):
                     yield passed
             yield self._capture.rest()
@@ -131,11 +174,11 @@ class _PassingStream:
 
     def close(self) -> None:
         self._capture.finish()
-        self._response.close()
+        run(self._chunks.close())
 
     async def aclose(self) -> None:
         self._capture.finish()
-        await self._response.aclose()
+        await run_async(self._chunks.close())
 
 
 @cache

@@ -1,15 +1,14 @@
-"""A request as the service is shown it, and the part of it that is new since an earlier one."""
+"""A request as the service is shown it."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from typing import NamedTuple
 
-from ctxbudget_client._json import encode, join_array, join_object
-from ctxbudget_client._messages import Message, unmarked
 from ctxbudget_client._types import Format
+from ctxbudget_client._wire.json import encode, join_array, join_object
+from ctxbudget_client._wire.messages import Message, unmarked
 
 # The large fields that a ticket remembers.
 _REMEMBERED = ("system", "instructions", "systemInstruction", "tools", "toolConfig")
@@ -17,14 +16,6 @@ _REMEMBERED = ("system", "instructions", "systemInstruction", "tools", "toolConf
 
 def messages_key(format: Format) -> str:
     return {Format.OPENAI_RESPONSES: "input", Format.GEMINI: "contents"}.get(format, "messages")
-
-
-class Prefix(NamedTuple):
-    """A request that the service has priced, to which later ones can be appended."""
-
-    settings_digest: bytes
-    message_digests: list[bytes]
-    ticket: bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,35 +51,28 @@ class Draft:
     def whole(self) -> bytes:
         return self._body(0, ())
 
-    def since(self, prefix: Prefix) -> bytes | None:
-        """The body of an appended call. None unless this request only adds messages to that one."""
-        count = len(prefix.message_digests)
-        unchanged = (
-            self.is_whole_history
-            and self._settings_digest == prefix.settings_digest
-            and self._message_digests[:count] == prefix.message_digests
-        )
-        return self._body(count, _REMEMBERED) if unchanged else None
+    def appended(self, known: int) -> bytes:
+        """The body for a call after a ticket that stands for the first `known` messages."""
+        return self._body(known, _REMEMBERED)
 
-    def as_prefix(self, ticket: bytes) -> Prefix | None:
-        if not self.is_whole_history:
-            return None
-        return Prefix(self._settings_digest, self._message_digests, ticket)
+    @property
+    def model(self) -> str:
+        """Empty where the body names none."""
+        return str(self._setting("model") or self._setting("modelId") or "")
 
-    def _setting(self, name: str) -> object:
-        return json.loads(self.settings.get(name, b"null"))
+    @property
+    def streams(self) -> bool:
+        return self.settings.get("stream") == b"true"
 
-    @cached_property
-    def _message_digests(self) -> list[bytes]:
-        return [message.digest for message in self.messages or ()]
-
-    @cached_property
-    def _settings_digest(self) -> bytes:
+    def settings_digest(self) -> bytes:
         # Any changed setting counts: a ticket would keep a part that has gone from inside one.
         digest = sha256()
         for key, value in sorted(self.settings.items()):
             digest.update(encode(key) + (unmarked(value) if key in _REMEMBERED else value))
         return digest.digest()
+
+    def _setting(self, name: str) -> object:
+        return json.loads(self.settings.get(name, b"null"))
 
     def _body(self, start: int, left_out: tuple[str, ...]) -> bytes:
         fields = {key: value for key, value in self.settings.items() if key not in left_out}

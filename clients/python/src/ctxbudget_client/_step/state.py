@@ -5,10 +5,7 @@ from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
 from typing import Any
 
-from ctxbudget_client._messages import read_message
-from ctxbudget_client._view import Entry, View
-
-_VERSION = 1
+VERSION = 2
 DAMAGED = "the state is damaged; pass what save() returned, or none"
 
 
@@ -19,21 +16,18 @@ class State:
     ticket: bytes = b""  # of the last decision
     # Ids of responses that the provider keeps, each with its `next_ticket`; oldest first.
     responses: list[tuple[str, bytes]] = field(default_factory=list)
-    views: list[View] = field(default_factory=list)  # oldest first
+    # Sealed, by name; oldest first. It is replaced and never changed, as other threads read it.
+    views: dict[str, bytes] = field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
-        saved = {
-            "version": _VERSION,
+        return {
+            "version": VERSION,
             "session_id": self.session_id,
             "generation": self.generation,
-            "ticket": b64encode(self.ticket).decode(),
-            "responses": [
-                {"id": name, "ticket": b64encode(ticket).decode()}
-                for name, ticket in self.responses
-            ],
+            "ticket": to_text(self.ticket),
+            "responses": [{"id": name, "ticket": to_text(each)} for name, each in self.responses],
+            "views": [{"name": name, "sealed": to_text(each)} for name, each in self.views.items()],
         }
-        # A client that knows no views skips this key, and works from the full history.
-        return saved | ({"views": list(map(_view_as_json, self.views))} if self.views else {})
 
     def dump(self) -> str:
         return json.dumps(self.as_json(), separators=(",", ":"))
@@ -54,7 +48,7 @@ def parse(text: str) -> dict[str, Any]:
         version = saved["version"]
     except (ValueError, KeyError, TypeError):
         raise ValueError(DAMAGED) from None
-    if version != _VERSION:
+    if version not in (1, VERSION):
         raise ValueError("the state has an unknown version; upgrade the client, or pass none")
     return saved
 
@@ -63,56 +57,42 @@ def from_json(saved: Any) -> State:
     try:
         match saved:
             case {
+                "version": int(version),
                 "session_id": str(session_id),
                 "generation": int(generation),
                 "ticket": str(ticket),
                 "responses": list(responses),
             } if 0 <= generation < 2**53:
+                views = saved.get("views", ())
                 return State(
                     session_id=session_id,
                     generation=generation,
-                    ticket=_bytes(ticket),
-                    responses=[(each["id"], _bytes(each["ticket"])) for each in responses],
-                    views=[_read_view(each) for each in saved.get("views", ())],
+                    ticket=from_text(ticket),
+                    responses=[(each["id"], from_text(each["ticket"])) for each in responses],
+                    views=_views_of_version_1(views) if version == 1 else _views(views),
                 )
     except (ValueError, KeyError, TypeError):
         pass
     raise ValueError(DAMAGED)
 
 
-def _bytes(text: str) -> bytes:
-    return b64decode(text, validate=True)
+def _views(saved: Any) -> dict[str, bytes]:
+    return {str(each["name"]): from_text(each["sealed"]) for each in saved}
 
 
-def _view_as_json(view: View) -> dict[str, Any]:
+def _views_of_version_1(saved: Any) -> dict[str, bytes]:
+    """They were JSON objects, which the service reads as they are."""
+    if not all(isinstance(each, dict) for each in saved):
+        raise TypeError
     return {
-        "count": view.count,
-        "digest": b64encode(view.digest).decode(),
-        "system": b64encode(view.system_digest).decode(),
-        "messages": [each if isinstance(each, int) else each.raw.decode() for each in view.entries],
+        f"v1-{index}": json.dumps(each, separators=(",", ":")).encode()
+        for index, each in enumerate(saved)
     }
 
 
-def _read_view(saved: object) -> View:
-    match saved:
-        case {
-            "count": int(count),
-            "digest": str(digest),
-            "system": str(system),
-            "messages": list(messages),
-        } if count >= 0:
-            return View(
-                count=count,
-                digest=_bytes(digest),
-                system_digest=_bytes(system),
-                entries=tuple(_read_entry(each, count) for each in messages),
-            )
-    raise ValueError
+def to_text(data: bytes) -> str:
+    return b64encode(data).decode()
 
 
-def _read_entry(saved: object, count: int) -> Entry:
-    if isinstance(saved, str):
-        return read_message(saved.encode())
-    if isinstance(saved, int) and 0 <= saved < count:
-        return saved
-    raise ValueError
+def from_text(text: str) -> bytes:
+    return b64decode(text, validate=True)

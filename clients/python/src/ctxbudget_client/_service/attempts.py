@@ -20,6 +20,9 @@ _RETRIED = (StatusCode.UNAVAILABLE, StatusCode.CANCELLED)
 _HURRIED_SHARE = 0.2
 # and a service that hung is left alone for this many timeouts.
 _REST_TIMEOUTS = 3
+# A replica is taken for frozen after this share of the timeout, and more for a large request.
+_PATIENCE_SHARE = 0.1
+_BYTES_A_SECOND = 1_000_000
 
 
 class Health:
@@ -47,25 +50,23 @@ class Health:
 class Attempts:
     """The tries of one call. gRPC's own retries end after five, too soon for a Redis failover.
 
-    `hurried` is for calls that fail open whatever the client's setting. `since` is when the
-    timeout began, for a call that waited in a queue.
+    `hurried` is for calls that fail open whatever the client's setting, and `once` for a caller
+    that does its own retrying.
     """
 
-    def __init__(
-        self, health: Health, request: object, *, hurried: bool, since: float | None = None
-    ) -> None:
+    def __init__(self, health: Health, request: Any, *, hurried: bool, once: bool) -> None:
         self.method = type(request).__name__.removesuffix("Request")
         self._health, now = health, time.monotonic()
-        self._deadline = (now if since is None else since) + health.timeout
-        self._pauses, self._allowed = _pauses(), 0.0
+        self._deadline = now + health.timeout
+        self._pauses, self._allowed, self._begun = pauses(), 0.0, now
+        self._patience = health.timeout * _PATIENCE_SHARE + request.ByteSize() / _BYTES_A_SECOND
         self._retry_until = self._deadline
-        if (hurried or health.fail_open) and self.method in health.failing:
+        if once or ((hurried or health.fail_open) and self.method in health.failing):
             # An agent that may go on unchecked waits for an outage once, not at every step.
             self._retry_until = now
-        elif hurried and since is None:
+        elif hurried:
             self._retry_until = now + health.timeout * _HURRIED_SHARE
-        resting = hurried and now < health.resting_until.get(self.method, 0)
-        if resting or now >= self._deadline:
+        if hurried and now < health.resting_until.get(self.method, 0):
             raise failure(health.address, StatusCode.DEADLINE_EXCEEDED, "it is answering too late")
 
     def _time_left(self) -> float:
@@ -73,8 +74,21 @@ class Attempts:
 
     def begin(self) -> float:
         """Starts a try, and gives the seconds that it may take."""
-        self._allowed = self._time_left()
+        self._begun, self._allowed = time.monotonic(), self._time_left()
+        if self._patience < self._allowed / 2:
+            self._allowed = self._patience
         return self._allowed
+
+    def ran_out_of_patience(self, error: grpc.RpcError) -> bool:
+        """The try was cut short, in case its replica is frozen. That happens once in a call."""
+        cut_short = (
+            error.code() is StatusCode.DEADLINE_EXCEEDED
+            and self._allowed == self._patience
+            and time.monotonic() - self._begun > self._allowed / 2
+        )
+        if cut_short:
+            self._patience = math.inf
+        return cut_short
 
     def succeeded(self) -> None:
         self._health.succeeded(self.method)
@@ -106,11 +120,10 @@ def _rate_refusal_seconds(error: grpc.RpcError) -> float | None:
     for name, value in trailers:
         if name == "retry-after-ms" and value.isdecimal():
             return int(value) / 1000
-    # Servers of release 0.1.0 send no trailer.
-    return 0.0 if (error.details() or "").startswith("requests_per_second") else None
+    return None
 
 
-def _pauses() -> Iterator[float]:
+def pauses() -> Iterator[float]:
     longest = 0.05
     while True:
         yield random.uniform(longest / 2, longest)

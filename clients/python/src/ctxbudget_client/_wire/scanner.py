@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from hashlib import sha256
 from typing import NamedTuple
 
-from ctxbudget_client._messages import Message, read_message
+from ctxbudget_client._wire.messages import Message, read_message
 
 # Two tables of this many take about 25 MB when both are full.
 _MESSAGES_REMEMBERED = 40_000

@@ -10,12 +10,12 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ctxbudget_client._draft import Draft, messages_key
-from ctxbudget_client._json import encode, join_array, join_object
-from ctxbudget_client._messages import Message, read_message
-from ctxbudget_client._scanner import Scanner
-from ctxbudget_client._secrets import restored, without_secrets
 from ctxbudget_client._types import Format
+from ctxbudget_client._wire.draft import Draft, messages_key
+from ctxbudget_client._wire.json import encode, join_array, join_object
+from ctxbudget_client._wire.messages import Message, read_message
+from ctxbudget_client._wire.scanner import Scanner
+from ctxbudget_client._wire.secrets import restored, without_secrets
 
 _REMOVED = object()
 # The types with which SDKs say that an argument was not given.
@@ -35,6 +35,10 @@ class Request:
     def rewritten(self, draft: Draft) -> Any:
         """What to give the provider for `draft`. For its own draft, the very thing it came as."""
         raise NotImplementedError
+
+    def for_summary(self, body: bytes) -> Any:
+        """What to give the provider for a summary call that the service wrote."""
+        return self.rewritten(read_returned(body, self.draft))
 
     def _changes(self, draft: Draft) -> dict[str, Any]:
         """The settings that differ in `draft`, each with its new value or _REMOVED."""
@@ -76,30 +80,43 @@ class ArgumentsRequest(Request):
     """An SDK call's keyword arguments. Raises TypeError for a value that has no JSON."""
 
     def __init__(self, format: Format, arguments: Mapping[str, Any], cache: "MessageCache") -> None:
-        self._arguments = arguments
+        self._arguments, self._as_given = arguments, dict(arguments)
         settings = {**arguments, **(arguments.get("extra_body") or {})}
         self._objects: list[Any] = []
+        self._copied: list[_Copied] = []
         messages = None
         if isinstance(settings.get(messages_key(format)), list | tuple):
             self._objects = list(settings.pop(messages_key(format)))
-            messages = cache.read(self._objects)
+            self._copied = cache.read(self._objects)
+            messages = [each.message for each in self._copied]
         super().__init__(format, settings, messages)
 
     def rewritten(self, draft: Draft) -> Mapping[str, Any]:
         if draft is self.draft:
             return self._arguments
+        return self._written(draft, self._objects)
+
+    def for_summary(self, body: bytes) -> Mapping[str, Any]:
+        # A summary may outlast its step, and by then the caller may have changed its messages.
+        copies = [
+            own if copied.copy is _REMOVED else copied.copy
+            for own, copied in zip(self._objects, self._copied, strict=True)
+        ]
+        return self._written(read_returned(body, self.draft), copies)
+
+    def _written(self, draft: Draft, objects: list[Any]) -> Mapping[str, Any]:
         changes = self._changes(draft)
         if "text" in changes:
             changes["text_format"] = _REMOVED  # it had been moved into `text`
         if draft.messages is not None:
-            own = dict(zip(map(id, self.draft.messages or ()), self._objects, strict=True))
+            own = dict(zip(map(id, self.draft.messages or ()), objects, strict=True))
             # boto3 takes bytes where the wire has base64. Only its arguments name the model so.
-            hook = _with_bytes if "modelId" in self._arguments else None
+            hook = _with_bytes if "modelId" in self._as_given else None
             changes[messages_key(draft.format)] = [
                 own[id(each)] if id(each) in own else json.loads(each.raw, object_hook=hook)
                 for each in draft.messages
             ]
-        arguments = dict(self._arguments)
+        arguments = dict(self._as_given)
         if extra := dict(arguments.get("extra_body") or {}):
             arguments["extra_body"] = extra
         for key, value in changes.items():
@@ -155,7 +172,7 @@ class MessageCache:
         self._in_order: list[_Copied] = []
         self._by_identity: dict[int, _Copied] = {}
 
-    def read(self, objects: list[Any]) -> list[Message]:
+    def read(self, objects: list[Any]) -> list[_Copied]:
         last, known, in_order = self._in_order, self._by_identity, []
         for index, value in enumerate(objects):
             # A harness either keeps its objects, and may move them, or builds equal ones anew.
@@ -167,7 +184,7 @@ class MessageCache:
             in_order.append(entry or _copied(value))
         self._in_order = in_order
         self._by_identity = dict(zip(map(id, objects), in_order, strict=True))
-        return [entry.message for entry in in_order]
+        return in_order
 
 
 def _is_unchanged(entry: _Copied | None, value: object) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from ctxbudget_client._json import encode, is_object, plain
+from ctxbudget_client._wire.json import encode, is_object, plain
 
 _SECRET_NAME = re.compile(
     r"secret|password|credential|authoriz|authentic|connection_?string|cookie"

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from ctxbudget_client._connection import File
 from ctxbudget_client._errors import ServiceError, failure
+from ctxbudget_client._service.connection import File
 from ctxbudget_client.v1 import budget_pb2 as pb
 
 

@@ -1,13 +1,14 @@
 """How a model call ended, read from what an SDK returned or raised. No SDK is imported."""
 
 import json
+import re
 from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ctxbudget_client._json import comes_from, encode, is_object
-from ctxbudget_client._secrets import redacted
+from ctxbudget_client._wire.json import comes_from, encode, is_object
+from ctxbudget_client._wire.secrets import redacted
 from ctxbudget_client.v1 import budget_pb2 as pb
 
 # The body of an answer, its bare usage, or a failure.
@@ -49,7 +50,7 @@ def outcome_of(response: Any) -> Outcome:
 
 
 def http_outcome(status: int, body: bytes) -> Outcome:
-    return body if status < 400 else pb.ProviderError(status=status, body=body[:_MAX_ERROR_BYTES])
+    return body if status < 300 else pb.ProviderError(status=status, body=body[:_MAX_ERROR_BYTES])
 
 
 def _framework_usage(response: Any) -> pb.TokenUsage | None:
@@ -116,7 +117,8 @@ class Events:
 
     def add(self, event: object) -> None:
         if (usage := _framework_usage(event)) is not None:
-            self._usages += [usage] if usage.ByteSize() else []
+            if usage.ByteSize():
+                self._usages.append(usage)
         elif is_object(event):
             end = self._first if len(self._first) < _EVENTS_PER_END else self._last
             end.append(encode(event))
@@ -137,6 +139,15 @@ class Events:
 
 _ANSWER_HOLDERS = ("choices", "candidates", "output", "message", "content", "parts")
 _NOT_ANSWERS = ("thinking", "redacted_thinking", "reasoning")
+_LENGTH_STOP = re.compile(
+    rb'"(finish_reason|finishReason|stop_reason|stopReason|status)"\s*:\s*'
+    rb'"(length|max_tokens|MAX_TOKENS|model_context_window_exceeded|incomplete)"'
+)
+
+
+def stopped_for_length(outcome: Outcome) -> bool:
+    """Only the service can tell whether it was the window that cut such an answer off."""
+    return isinstance(outcome, bytes) and bool(_LENGTH_STOP.search(outcome))
 
 
 def holds_an_answer(outcome: Outcome) -> bool:

@@ -64,15 +64,14 @@ def _check_usable() -> None:
         )
 
 
-def begin_asyncio_call() -> None:
+@contextmanager
+def calling(*, asynchronous: bool) -> Iterator[None]:
     global _asyncio_used
     _check_usable()
-    _asyncio_used = True
-
-
-@contextmanager
-def blocking_call() -> Iterator[None]:
-    _check_usable()
+    if asynchronous:
+        _asyncio_used = True
+        yield
+        return
     traffic, caller = _traffic, threading.get_ident()
     with traffic.changed:
         traffic.changed.wait_for(lambda: not traffic.forks)

@@ -4,6 +4,7 @@ import importlib
 import importlib.metadata
 import importlib.util
 import re
+import socket
 import sys
 from collections.abc import Callable
 from typing import Any, Literal
@@ -33,9 +34,23 @@ def new_client(library: Library | None, wrap: Callable[[Any], Any], asynchronous
     )
     # A client that is given a transport ignores HTTPS_PROXY, and neither library has a public way
     # to the transports that it makes from that variable.
+    for inner in (client._transport, *client._mounts.values()):
+        if inner is not None:
+            inner._pool._socket_options = _keep_alive()
     client._transport = wrap(client._transport)
     client._mounts = {urls: inner and wrap(inner) for urls, inner in client._mounts.items()}
     return client
+
+
+def _keep_alive() -> list[tuple[int, int, int]]:
+    """Without TCP keep-alive, a NAT drops the connection of a call that thinks for minutes."""
+    options = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
+    # Each system has some of these. TCP_KEEPALIVE is macOS's name for TCP_KEEPIDLE.
+    timings = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
+    for name, value in timings.items():
+        if hasattr(socket, name):
+            options.append((socket.IPPROTO_TCP, getattr(socket, name), value))
+    return options
 
 
 def _load(library: Library | None) -> Any:

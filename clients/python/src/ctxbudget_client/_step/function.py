@@ -1,52 +1,68 @@
 """The provider as `session.send` meets it: a function that returns a reply or a stream."""
 
+import json
+import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any, Self
 
-from ctxbudget_client._attempts import log
-from ctxbudget_client._json import is_object
-from ctxbudget_client._loop import Reply, StreamWatch
-from ctxbudget_client._outcomes import Events, outcome_of
-from ctxbudget_client._steps import Steps
+from ctxbudget_client._errors import OverBudgetError
+from ctxbudget_client._service.attempts import log
+from ctxbudget_client._step.provider import Reply, StreamWatch
+from ctxbudget_client._waiting import Steps
+from ctxbudget_client._wire.json import encode, is_object
+from ctxbudget_client._wire.openings import HOLD_SECONDS, is_preamble, refusal_in
+from ctxbudget_client._wire.outcomes import Events, outcome_of
+from ctxbudget_client.v1 import budget_pb2 as pb
+
+_END = object()
 
 
 class FunctionProvider:
-    def __init__(self, call: Callable[[Any], Any], *, asynchronous: bool) -> None:
-        self._call, self._asynchronous = call, asynchronous
+    def __init__(self, call: Callable[[Any], Any], *, asynchronous: bool, overlaps: bool) -> None:
+        """With `overlaps`, `call` may be called while another call of it is under way."""
+        self._call, self._asynchronous, self._overlaps = call, asynchronous, overlaps
+        self.owner: object = self
+
+    def abilities(self) -> pb.Abilities:
+        return pb.Abilities(
+            parallel=self._overlaps, background=self._overlaps, streaming=pb.STREAMING_IF_REFUSED
+        )
+
+    def refuse(self, refusal: pb.BudgetRefusal) -> Reply:
+        return Reply(error=OverBudgetError(refusal))
+
+    def waits_for_summary(self) -> None:
+        pass
 
     def ask(self, request: Any, watch: StreamWatch) -> Steps[Reply]:
         try:
             value = yield self._call(request)
             if (stream := _stream_in(value)) is not None:
-                # A refusal may come in place of the first event, and can then still be cured.
-                watched = WatchedStream(stream, watch)
-                if self._is_async(stream):
-                    yield watched._begin_async()
-                else:
-                    watched._begin()
-                return Reply(value=watched if stream is value else {**value, "stream": watched})
+                watched = WatchedStream(stream, watch, asynchronous=self._is_async(stream))
+                refusal = yield from watched._read_opening()
+                value = watched if stream is value else {**value, "stream": watched}
+                return Reply(value=value, outcome=refusal)
         except Exception as error:
             return Reply(error=error, outcome=outcome_of(error))
         try:
             return Reply(value=value, outcome=outcome_of(value))
         except TypeError as error:
             log.warning("usage not recorded: %s", error)  # the answer is paid for, so it goes on
+            watch.report(b"")
             return Reply(value=value)
 
-    def summarise(self, request: Any) -> Steps[Reply]:
+    def summarise(self, request: Any, call: pb.SummaryCall) -> Steps[Reply]:
         try:
             value = yield self._call(request)
-            events = None
-            if (stream := _stream_in(value)) is not None:  # it streams whatever it is given
-                events = yield _collect(stream) if self._is_async(stream) else list(stream)
+            if (stream := _stream_in(value)) is None:
+                return Reply(value=value, outcome=outcome_of(value))
+            events = yield _collect(stream) if self._is_async(stream) else list(stream)
+            captured = Events(whole=True)
+            for event in events:
+                captured.add(event)
         except Exception as error:
             return Reply(error=error, outcome=outcome_of(error))
-        if events is None:
-            return Reply(value=value, outcome=outcome_of(value))
-        captured = Events(whole=True)
-        for event in events:
-            captured.add(event)
         return Reply(value=events, outcome=captured.outcome())
 
     def _is_async(self, stream: object) -> bool:
@@ -73,24 +89,32 @@ class WatchedStream:
     Its other attributes are the stream's own.
     """
 
-    def __init__(self, stream: Any, watch: StreamWatch) -> None:
-        self._stream, self._watch = stream, watch
-        self._events: Events | None = Events()
-        self._iterator: Any = None
-        self._read_ahead: list[Any] = []
+    def __init__(self, stream: Any, watch: StreamWatch, *, asynchronous: bool) -> None:
+        self._stream, self._watch, self._asynchronous = stream, watch, asynchronous
+        self._events: Events | None = None  # None while there is nothing for it to report
+        self._read_ahead: deque[Any] = deque()
+        self._iterator: Any = aiter(stream) if asynchronous else iter(stream)
 
-    def _begin(self) -> None:
-        self._iterator = iter(self._stream)
-        with suppress(StopIteration):
-            self._hold(next(self._iterator))
+    def _read_opening(self) -> Steps[pb.ProviderError | None]:
+        """Reads up to the first event with content. Gives the refusal, if one comes before it."""
+        opening, refusal, hold_until = [], None, None
+        while (event := (yield self._next())) is not _END:
+            opening.append(event)
+            fields = _as_json(event)
+            refusal = refusal or refusal_in(fields)
+            # The caller's stream is read on no other thread, so only an event can end the hold.
+            hold_until = hold_until or time.monotonic() + HOLD_SECONDS
+            if not refusal and (not is_preamble(fields) or time.monotonic() > hold_until):
+                break
+        self._events = None if refusal else Events()
+        self._read_ahead.extend(filter(self._passes, opening))
+        return refusal
 
-    async def _begin_async(self) -> None:
-        self._iterator = aiter(self._stream)
-        with suppress(StopAsyncIteration):
-            self._hold(await anext(self._iterator))
+    def _next(self) -> Any:
+        return anext(self._iterator, _END) if self._asynchronous else next(self._iterator, _END)
 
-    def _hold(self, event: Any) -> None:
-        self._read_ahead += [event] if self._passes(event) else []
+    def __del__(self) -> None:
+        self._finish()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -108,7 +132,7 @@ class WatchedStream:
 
     def __next__(self) -> Any:
         if self._read_ahead:
-            return self._read_ahead.pop()
+            return self._read_ahead.popleft()
         try:
             while not self._passes(event := next(self._iterator)):
                 pass
@@ -122,7 +146,7 @@ class WatchedStream:
 
     async def __anext__(self) -> Any:
         if self._read_ahead:
-            return self._read_ahead.pop()
+            return self._read_ahead.popleft()
         try:
             while not self._passes(event := await anext(self._iterator)):
                 pass
@@ -159,7 +183,7 @@ class WatchedStream:
                 self._events.add(event)
             except TypeError as error:
                 log.warning("usage not recorded: %s", error)
-                self._events = None
+                self._finish()
         if not (self._watch.hide_usage and is_object(event)):
             return True
         fields = dict(event)
@@ -167,7 +191,14 @@ class WatchedStream:
 
     def _finish(self, error: Exception | None = None) -> None:
         events, self._events = self._events, None
-        if events:
+        if events is not None:
             self._watch.report(events.outcome())
-        if events is not None and error is not None:
-            self._watch.report(outcome_of(error))
+            if error is not None:
+                self._watch.report(outcome_of(error))
+
+
+def _as_json(event: Any) -> Any:
+    try:
+        return json.loads(encode(event)) if is_object(event) else None
+    except TypeError:
+        return None

@@ -1,0 +1,1 @@
+"""The way to the service: connections, retries, and reports in the background."""

@@ -1,0 +1,1 @@
+"""One model call, made to fit. Start from step.py."""

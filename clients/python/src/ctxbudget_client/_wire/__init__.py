@@ -1,0 +1,1 @@
+"""Requests and replies as the JSON that a provider sees."""
