@@ -32,7 +32,17 @@ class Turn(NamedTuple):
 def asks_for_summary(request: Json) -> bool:
     messages = request.get("messages") or request.get("input") or request.get("contents") or [""]
     last = messages if isinstance(messages, str) else messages[-1]
-    return "summarise" in json.dumps(last).lower()
+    # The message that holds an earlier summary has its frame too.
+    own = [text for text in texts_in(last) if not text.startswith("[Earlier messages were removed")]
+    return any("<summary>" in text or text.startswith("Summarise") for text in own)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(child)
 
 
 def take_turn(request: Json) -> Turn:
@@ -42,7 +52,9 @@ def take_turn(request: Json) -> Turn:
     tokens = len(prompt) * 2 // 7 + stored_tokens.get(request.get("previous_response_id", ""), 0)
     day = max(map(int, re.findall(r"Day (\d+):", prompt)), default=0)
     text, arguments = "", ""
-    if asks_for_summary(request) or not (request.get("tools") or request.get("toolConfig")):
+    if asks_for_summary(request):
+        text = f"<summary>Up to Day {day}: one grain ship a day.</summary>"
+    elif not (request.get("tools") or request.get("toolConfig")):
         text = f"Up to Day {day}: one grain ship a day."
     elif day < DAYS:
         arguments = json.dumps({"day": day + 1})

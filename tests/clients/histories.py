@@ -1,5 +1,10 @@
 """An agent's request in each format: a system prompt, a task, and turns of about 1,000 tokens."""
 
+import json
+import re
+from base64 import b64encode
+from hashlib import sha256
+
 SYSTEM, TASK = "You are a harbour clerk.", "This is the task: read the log."
 SCHEMA = {"type": "object", "properties": {"day": {"type": "integer"}}}
 TOOL = {"name": "read_log", "description": "Read one day."}
@@ -88,6 +93,16 @@ _WRITERS = dict(zip(PATHS, (_chat, _responses, _anthropic, _gemini, _bedrock), s
 
 def request_of(format, model, texts):
     return _WRITERS[format](model, texts)
+
+
+def with_random_ids(request, seed):
+    """Call ids as a provider draws them. Unlike numbered ones, they belong to one conversation."""
+
+    def drawn(found):
+        digest = sha256(f"{seed} {found[1]}".encode()).digest()
+        return f'"call_{b64encode(digest, b"xy").decode()[:24]}"'
+
+    return json.loads(re.sub(r'"call_(\d+)"', drawn, json.dumps(request)))
 
 
 def long_chat(model, turns, agent="the agent"):

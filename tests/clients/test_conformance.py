@@ -13,10 +13,11 @@ from tests.support.agent import Agent
 
 CASES = yaml.safe_load((HERE / "conformance.yaml").read_text())
 CHECKS = ("expect", "sent", "hidden", "fault", "tokens")
+NOT_COMPARED = ("ticket", "next_ticket", "error", "streams_usage")
 
 
-def filled_in(case, session_id):
-    text = json.dumps(case).replace("$MODEL", unique("model")).replace("$SESSION", session_id)
+def filled_in(case, session_id, model):
+    text = json.dumps(case).replace("$MODEL", model).replace("$SESSION", session_id)
     return json.loads(re.sub(r"words (\d+)", lambda found: " word" * int(found[1]), text))
 
 
@@ -47,7 +48,7 @@ class Run:
     def __init__(self, case, driver, tap, replica):
         self.driver, self.tap, self.request = driver, tap, None
         self.session_id = driver.start(tap.address)
-        self.case = filled_in(case, self.session_id)
+        self.case = filled_in(case, self.session_id, unique("model"))
         self.options = self.case.get("options", {})
         self.witness = Agent(replica, key=KEY, session_id=self.session_id)
         self.witness.fields = {k: v for k, v in self.options.items() if k != "labels"}
@@ -72,9 +73,7 @@ class Run:
             assert_holds(answer, step["expect"])
         if step["do"] == "decide":
             self.check_decision(step, answer, self.tap.take())
-        return {
-            k: v for k, v in (answer or {}).items() if k not in ("ticket", "next_ticket", "error")
-        }
+        return {key: value for key, value in (answer or {}).items() if key not in NOT_COMPARED}
 
     def check_decision(self, step, answer, calls):
         self.request = step.get("request", self.request)

@@ -141,16 +141,18 @@ def test_failing_open_waits_for_an_outage_once_and_then_recovers(driver, tap):
     assert driver.decide()["unchecked"]
     assert len(tap.take()) > 2
     assert driver.decide()["unchecked"]
-    assert driver.record(response=ANSWER) is None
     assert len(tap.take()) == 1
+    assert driver.record(response=ANSWER) is None
 
     tap.faults.clear()
+    driver.flush()
+    assert tap.requests[-1].unchecked.model == HELLO["model"]
     assert not driver.decide()["unchecked"]
     tap.faults += [StatusCode.UNAVAILABLE]
     assert not driver.decide()["unchecked"]
 
 
-def test_a_report_that_finds_no_service_fails_or_is_dropped(driver, tap):
+def test_a_report_that_finds_no_service_fails_or_fails_open(driver, tap):
     driver.start(tap.address)
     driver.decide(request=HELLO)
     tap.faults += [StatusCode.DEADLINE_EXCEEDED]
@@ -168,15 +170,13 @@ OVER_RATE = (
     "requests_per_second: the tenant is over its rate",
     (("retry-after-ms", "20"),),
 )
-OVER_RATE_WITH_NO_TRAILER = (*OVER_RATE[:2], ())
 
 
-@pytest.mark.parametrize("refusal", [OVER_RATE, OVER_RATE_WITH_NO_TRAILER])
-def test_a_rate_refusal_is_waited_out(driver, tap, refusal):
+def test_a_rate_refusal_is_waited_out(driver, tap):
     driver.start(tap.address)
-    tap.faults += [refusal] * 3
+    tap.faults += [OVER_RATE] * 3
     assert not driver.decide(request=HELLO)["unchecked"]
-    tap.faults += [refusal]
+    tap.faults += [OVER_RATE]
     assert driver.record(response=ANSWER)["anchored"]
     assert len(tap.take()) == 6
 

@@ -22,10 +22,16 @@ RUNS = [
 ]
 
 
-def mark(message):
+MARKERS = {
+    "cache_control": {"type": "ephemeral", "ttl": "1h"},
+    "prompt_cache_breakpoint": {"mode": "explicit", "ttl": "1h"},
+}
+
+
+def mark(message, marker):
     if isinstance(message["content"], str):
         message["content"] = [{"type": "text", "text": message["content"]}]
-    message["content"][-1]["cache_control"] = {"type": "ephemeral"}
+    message["content"][-1][marker] = MARKERS[marker]
 
 
 def unmarked(value):
@@ -35,7 +41,7 @@ def unmarked(value):
         case list():
             return [unmarked(item) for item in value]
         case dict():
-            return {key: unmarked(child) for key, child in value.items() if key != "cache_control"}
+            return {key: unmarked(child) for key, child in value.items() if key not in MARKERS}
     return value
 
 
@@ -44,7 +50,21 @@ def name_of(rpc):
         return describe(rpc)
     if isinstance(rpc, pb.FitRequest):
         return "fit"
+    if rpc.HasField("unchecked"):
+        assert rpc.unchecked.id and not rpc.ticket
+        return "unchecked"
     return "error" if rpc.HasField("provider_error") else "usage"
+
+
+def told_of(event):
+    match event:
+        case {"summary": how}:
+            return f"summary-{how}"
+        case {"observed": kind}:
+            return "observed-" + kind.removeprefix("REMEDY_KIND_")
+        case {"remedy": kind}:
+            return kind.removeprefix("REMEDY_KIND_")
+    return event["action"].removeprefix("ACTION_")
 
 
 class Run:
@@ -54,19 +74,23 @@ class Run:
         self.via, self.driver, self.tap, self.provider = via, driver, tap, provider
         self.session_id, self.model = driver.start(tap.address), unique("model")
         self.format = case.get("format", "OPENAI_CHAT")
-        path = case.get("path", histories.PATHS[self.format])
-        self.path = path.replace("$MODEL", self.model)
-        self.case = filled_in(case, self.session_id)
+        self.marker = "cache_control" if self.format != "OPENAI_CHAT" else "prompt_cache_breakpoint"
+        case = {"path": histories.PATHS[self.format], **case}
+        self.case = filled_in(case, self.session_id, self.model)
+        provider.only_streams = "only_streams" in case
         provider.window, provider.compress = case.get("window", provider.window), "gzip" in case
         self.last_turn, self.sessions = None, []
         self.open()
 
     def open(self, **state):
-        options = self.case.get("options", {})
+        # A summary in the background would come at no fixed place among a case's calls.
+        options = {"background_summaries": False, **self.case.get("options", {})}
         if self.via == "http":
             self.driver.http_open(options=options, **state)
         else:
-            options = options | {"model": self.model, "host": self.provider.host} | state
+            options |= {"host": self.provider.host, **state}
+            if self.format in ("GEMINI", "BEDROCK_CONVERSE"):
+                options["model"] = self.model
             self.driver.open(id=self.session_id, format=self.format, options=options)
 
     def request(self, step):
@@ -74,17 +98,26 @@ class Run:
             step["turns"], step.get("agent", "the agent"), step.get("from", 1)
         )
         request = histories.request_of(self.format, self.model, texts)
+        if "numbered_ids" not in self.case:
+            owner = "the agent" if "from" in step else step.get("agent", "the agent")
+            request = histories.with_random_ids(request, self.model + owner)
         request = json.loads(json.dumps(request | self.case.get("settings", {})))
         for path, value in step.get("edits", ()):
             edit(request, path, value)
         if "marked" in step:
-            mark(request["messages"][step["marked"]])
+            mark(request["messages"][step["marked"]], self.marker)
         return request
 
     def step(self, step):
+        self.path = step.get("path", self.case["path"])
+        self.provider.window = step.get("window", self.provider.window)
+        if step.get("new_process"):
+            self.driver.start(self.tap.address)
+            self.open()
         if step.get("restart"):
             self.open(**(self.driver.http_save() if self.via == "http" else self.driver.save()))
         self.provider.script = list(step.get("script", ()))
+        self.provider.summary_script = list(step.get("summary_script", ()))
         self.tap.broken = {
             rpc: grpc.StatusCode[code] for rpc, code in step.get("broken", {}).items()
         }
@@ -106,17 +139,15 @@ class Run:
         kinds = " ".join("summary" if call.is_summary else "turn" for call in calls)
         assert re.fullmatch(step["calls"], kinds), kinds
         for call in calls:
-            headers = {"x-ctxbudget-session": None}
-            for name, value in (self.case.get("headers", {}) | headers).items():
-                assert call.headers.get(name) == value
+            for name, value in self.case.get("headers", {}).items():
+                assert call.headers.get(name) == (None if name.startswith("x-ctxb") else value)
             if "hidden" in self.case:
                 for name, value in self.case.get("settings", {}).items():
                     # A summary is written without the provider's own tools.
                     assert call.body.get(name, value if call.is_summary else None) == value
             if call.is_summary:
-                assert not call.body.get("stream") and "stream_options" not in call.body
-                whole = self.path.replace("streamGenerateContent?alt=sse", "generateContent")
-                assert call.path == whole
+                assert call.path == self.case.get("summary_path", self.path)
+                assert self.case.get("summary_fields", {}).items() <= call.body.items()
             else:
                 assert call.path == self.path
 
@@ -126,7 +157,10 @@ class Run:
         elif step.get("sent") == "as before":
             before = unmarked(self.last_turn.messages)
             assert unmarked(call.messages)[: len(before)] == before
-        assert call.raw.count(b"cache_control") == ("marked" in step) or call.is_summary
+        if not call.is_summary:
+            marked = [MARKERS[self.marker]] if "marked" in step else []
+            found = re.findall(rf'"{self.marker}":\s*(\{{.*?\}})', call.raw.decode(), re.DOTALL)
+            assert list(map(json.loads, found)) == marked
         assert [each for each in step.get("holds", ()) if each.encode() not in call.raw] == []
         assert [each for each in step.get("lacks", ()) if each.encode() in call.raw] == []
         self.last_turn = call
@@ -138,6 +172,10 @@ class Run:
             expected = re.sub(r'data: .*"choices": \[\].*\n\n', "", expected)
             assert expected != call.reply
         assert answer["body"] == expected
+        if self.via == "http" and step.get("sent") == "as it was":
+            assert answer["fitted"] is None
+        elif self.via == "http" and "fitted" in step:
+            assert answer["fitted"] == step["fitted"]
 
     def check_rpcs(self, step, rpcs, events):
         names = " ".join(map(name_of, rpcs))
@@ -146,17 +184,21 @@ class Run:
             if "hidden" in self.case:
                 assert self.case["hidden"].encode() not in rpc.SerializeToString()
             if not isinstance(rpc, pb.RecordUsageRequest):
-                assert rpc.host == self.provider.host
+                assert rpc.host == self.provider.host + step.get("host", self.case.get("host", ""))
+                assert dict(rpc.labels) == self.case.get("labels", {})
             elif rpc.HasField("provider_response") and "usage" in step.get("rpcs", ""):
                 assert b"sage" in rpc.provider_response.body or "script" in step
-        told = iter(event.get("action") or event["remedy"] for event in events)
-        assert all(each in told for each in step.get("told", ())), events
+        told = " ".join(map(told_of, events))
+        assert re.fullmatch(step.get("told", ".*"), told), told
         if not rpcs:
             return
-        (session_id,) = {rpc.session_id for rpc in rpcs} | {each["session_id"] for each in events}
+        session_id = rpcs[-1].session_id  # Fit may have given a new conversation its earlier id
+        assert events[-1]["session_id"] == session_id
         match step.get("session"):
             case "same":
                 assert session_id == self.sessions[-1]
+            case "first":
+                assert session_id == self.sessions[0]
             case "new":
                 assert session_id not in self.sessions
             case str(named):

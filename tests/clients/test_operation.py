@@ -1,9 +1,11 @@
 """Replicas and Redis come and go under all the clients at once."""
 
 import itertools
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+from tests.clients.caller import Caller
 from tests.clients.harness import LANGUAGES, chat
 from tests.conftest import PATIENT
 from tests.support.redis_servers import SentinelGroup, wait_until
@@ -102,3 +104,25 @@ def test_a_long_lived_client_finds_new_replicas(drivers, shared_redis, name_serv
                 if count == 2:
                     driver.start(name_server.address(port), plaintext=True)
                 wait_until(lambda d=driver, n=count: reaches(d, n), f"{count} replicas get calls")
+
+
+def test_an_agent_stays_checked_while_one_replica_of_two_is_frozen(driver, shared_redis, provider):
+    provider.window = 12_000
+    with ExitStack() as stack:
+        replicas = [
+            stack.enter_context(Replica(*PATIENT, redis_url=shared_redis.url)) for _ in range(2)
+        ]
+        address = "ipv4:" + ",".join(replica.address for replica in replicas)
+        caller = Caller(driver, address, provider, patience=20)
+
+        def both_serve():
+            driver.decide(request=chat("hello"))
+            return all(replica.metric("ctxbudget_decisions_total") for replica in replicas)
+
+        wait_until(both_serve, "both replicas get calls")
+        replicas[0].process.send_signal(signal.SIGSTOP)
+        # An overflow reaches the agent unless its step is checked and its refusal is reported.
+        for turns in range(10, 16):
+            answer = caller.step(turns)
+        assert answer["fitted"] == "summarized"
+        driver.close()

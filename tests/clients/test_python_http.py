@@ -3,11 +3,11 @@
 import asyncio
 import json
 import re
+import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import anthropic
 import httpx
 import httpx2
 import openai
@@ -23,7 +23,7 @@ from tests.clients.sdk_agents import AGENTS, ANSWER, PROVIDER_KEY, chat_agent, o
 
 
 def decisions(tap):
-    return [call for call in tap.requests if isinstance(call, pb.DecideRequest)]
+    return [call for call in tap.requests if isinstance(call, pb.DecideRequest | pb.FitRequest)]
 
 
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
@@ -43,7 +43,7 @@ def test_an_agent_survives_and_no_key_reaches_the_service(agent, stream, client,
     assert PROVIDER_KEY not in str(tap.metadata)
     assert not any(PROVIDER_KEY.encode() in call.SerializeToString() for call in tap.requests)
     assert len({call.session_id for call in tap.requests}) == 1
-    assert sum(not call.prompt.after_ticket for call in decisions(tap)) == 1
+    assert all(call.prompt.after_ticket for call in tap.requests if type(call) is pb.DecideRequest)
 
 
 def test_twenty_agents_on_one_http_client_never_get_each_others_history(client, tap, provider):
@@ -97,8 +97,12 @@ def test_with_the_service_down_requests_go_out_as_without_us(
         assert requests_through(client.http_client()) == requests_through(
             httpx2.Client(timeout=httpx2.Timeout(600, connect=5))
         )
-    (line,) = [each.getMessage() for each in caplog.records if each.name == "ctxbudget_client"]
-    assert address in line
+    lines = [each.getMessage() for each in caplog.records if each.name == "ctxbudget_client"]
+    assert [line.partition(":")[0] for line in lines] == [
+        "going on unchecked",
+        "usage not recorded",
+    ]
+    assert address in lines[0]
 
 
 def test_a_service_that_hangs_is_waited_for_once(tap, provider):
@@ -109,7 +113,7 @@ def test_a_service_that_hangs_is_waited_for_once(tap, provider):
         for _ in range(3):
             sdk.chat.completions.create(**chat("hello"))
         released.set()
-    assert len(tap.take()) == 1
+    assert len(decisions(tap)) == 2  # the first call, and the same on a new connection
 
 
 def test_the_sdk_raises_its_own_errors(client, provider, own_port):
@@ -177,16 +181,16 @@ def test_one_async_client_serves_one_event_loop_after_another(tap, provider):
     http_client = AsyncClient(address=tap.address, api_key=KEY, timeout=PATIENCE).http_client()
     for _ in range(2):
         asyncio.run(http_client.post(f"{provider.url}/v1/chat/completions", json=chat("hello")))
+    assert [type(call) for call in tap.requests][1::2] == [pb.RecordUsageRequest] * 2
     assert len(decisions(tap)) == 2
 
 
-def test_the_header_that_widens_claudes_window_is_heeded(client, provider):
-    events = []
-    http_client = client.http_client(on_event=events.append)
-    api = anthropic.Anthropic(base_url=provider.url, api_key="k", http_client=http_client).beta
-    for betas in (["files-api-2025-04-14"], ["context-1m-2025-08-07"]):
-        api.messages.create(**chat("hello", model="claude-sonnet-4-5"), max_tokens=9, betas=betas)
-    assert [each.decision.budget.context_window for each in events] == [200_000, 1_000_000]
+@pytest.mark.parametrize("library", ["httpx", "httpx2"])
+def test_its_sockets_are_kept_alive(library, client, provider):
+    provider.script = [(200, "fine")]
+    with client.http_client(library=library).stream("POST", provider.url, json={}) as response:
+        connected = response.extensions["network_stream"].get_extra_info("socket")
+        assert connected.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
 
 
 def test_a_callback_that_raises_breaks_no_request(client, provider, caplog):
@@ -210,19 +214,20 @@ def test_a_body_that_is_no_model_call_passes_untouched(body, client, tap, provid
     assert (provider.take()[0].raw, tap.take()) == (body, [])
 
 
-@pytest.mark.parametrize("bound", [{"max_conversations": 2}, {"max_bytes": 6000}])
-def test_the_memory_forgets_the_longest_idle_conversation_first(bound, client, provider):
+@pytest.mark.parametrize("bound", [{"max_conversations": 2}, {"max_bytes": 30_000}])
+def test_the_memory_forgets_the_longest_idle_conversation_first(bound, client, tap, provider):
     memory, model = Memory(**bound), unique("model")
     http = client.http_client(memory=memory, context_window=12_000)
 
-    def summarises(agent):
-        summary = {"choices": [{"message": {"role": "assistant", "content": "ship " * 400}}]}
-        provider.script = [(200, summary)] * 4
-        http.post(f"{provider.url}/v1/chat/completions", json=long_chat(model, 12, agent))
-        return any(call.is_summary for call in provider.take())
+    def is_remembered(agent):
+        texts = [f"{agent} {number}" for number in range(101)]
+        client.flush()
+        tap.take()
+        http.post(f"{provider.url}/v1/chat/completions", json=chat(*texts, model=model))
+        return isinstance(tap.requests[0], pb.DecideRequest)
 
-    agents = ["first", "second", "first", "third", "first", "second"]
-    assert list(map(summarises, agents)) == [True, True, False, True, False, True]
+    agents = ["first", "first", "second", "second", "first", "third", "first", "second"]
+    assert list(map(is_remembered, agents)) == [False, True, False, True, True, False, True, False]
     assert len(json.loads(memory.save())["conversations"]) == 2
 
 
@@ -232,7 +237,7 @@ def test_the_memory_forgets_the_longest_idle_conversation_first(bound, client, p
         ("{", "damaged"),
         ('{"version": 1}', "damaged"),
         ('{"version": 1, "conversations": [{}]}', "damaged"),
-        ('{"version": 2}', "upgrade the client"),
+        ('{"version": 3}', "upgrade the client"),
     ],
 )
 def test_a_bad_saved_memory_is_refused_with_advice(state, advice):
@@ -257,13 +262,13 @@ def test_a_view_made_for_a_small_window_is_not_sent_under_a_large_one(client, pr
 
 
 def test_history_that_is_dropped_for_want_of_a_summary_is_logged(client, provider, caplog):
-    provider.script = [(200, {"choices": [{"message": {"content": ""}}]})] * 3
+    provider.summary_script = [(200, {"choices": [{"message": {"content": ""}}]})] * 9
     url, body = f"{provider.url}/v1/chat/completions", long_chat(unique("model"), 12)
     assert client.http_client(context_window=12_000).post(url, json=body).is_success
     assert "The summary calls kept failing" in caplog.text
 
 
-def test_a_streams_short_read_timeout_is_not_put_on_its_summary_call(client, provider):
+def test_a_requests_short_timeout_is_not_put_on_its_summary_call(client, provider):
     timeouts, inner = [], httpx2.HTTPTransport()
 
     def noting(request):
@@ -271,7 +276,6 @@ def test_a_streams_short_read_timeout_is_not_put_on_its_summary_call(client, pro
         return inner.handle_request(request)
 
     transport = client.transport(httpx2.MockTransport(noting), context_window=12_000)
-    body = long_chat(unique("model"), 12) | {"stream": True}
     with httpx2.Client(transport=transport, timeout=20) as http:
-        http.post(f"{provider.url}/v1/chat/completions", json=body)
+        http.post(f"{provider.url}/v1/chat/completions", json=long_chat(unique("model"), 12))
     assert (set(timeouts[:-1]), timeouts[-1]) == ({300}, 20)

@@ -22,7 +22,7 @@ def test_each_chain_of_stored_responses_is_one_session(client, tap, provider):
     for answer in chains:
         api.create(model=model, input="go on", previous_response_id=answer.id)
     first, second, *followers = (
-        call for call in tap.requests if isinstance(call, pb.DecideRequest)
+        call for call in tap.requests if not isinstance(call, pb.RecordUsageRequest)
     )
     assert [each.session_id for each in followers] == [first.session_id, second.session_id]
     assert first.session_id != second.session_id
@@ -34,9 +34,10 @@ def test_a_retry_after_a_stream_that_failed_late_is_fitted(client, provider):
     error = {"code": "context_length_exceeded", "message": "The maximum context length is 9000."}
     events = [
         {"type": "response.created", "response": {"id": "resp_1"}},
+        {"type": "response.output_item.added", "item": {"type": "reasoning"}},
         {"type": "response.failed", "response": {"id": "resp_1", "error": error}},
     ]
-    provider.script = [(200, "".join(map(stand_in_provider.server_sent, events)))]
+    provider.script = [(200, events)]
     api = openai_sdk(provider.url, client.http_client()).responses
     assert list(api.create(**request))[-1].type == "response.failed"
     client.flush()

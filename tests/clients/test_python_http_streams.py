@@ -1,5 +1,6 @@
 """Streams through the Python HTTP layer."""
 
+import asyncio
 import json
 import threading
 
@@ -11,33 +12,72 @@ import pytest
 from tests.clients.harness import PATIENCE, chat, unique
 from tests.clients.histories import long_chat
 from tests.clients.sdk_agents import openai_sdk
+from tests.support.redis_servers import wait_until
 
 
-@pytest.fixture
-def first_event_seen(provider):
-    """The provider sends no second event until this is set. `waits` says whether it was."""
+def pause_after(provider, events):
+    """The provider sends no more events until the result is set. `waits` says whether it was."""
     seen = threading.Event()
     seen.waits = []
-    provider.after_first_event = lambda: seen.waits.append(seen.wait(PATIENCE / 2))
+
+    def after_event(number):
+        if number == events:
+            seen.waits.append(seen.wait(PATIENCE / 2))
+
+    provider.after_event = after_event
     return seen
 
 
-def test_a_streams_first_event_is_not_held_back(client, provider, first_event_seen):
-    sdk = openai_sdk(provider.url, client.http_client())
+def test_a_streams_first_content_is_not_held_back(client, provider, monkeypatch):
+    monkeypatch.setattr("ctxbudget_client._http.streams.HOLD_SECONDS", PATIENCE)
+    sdk, seen = openai_sdk(provider.url, client.http_client()), pause_after(provider, 1)
     for _ in sdk.chat.completions.create(**chat("hello"), stream=True):
-        first_event_seen.set()
-    assert first_event_seen.waits == [True]
+        seen.set()
+    assert seen.waits == [True]
 
 
-async def test_nor_is_it_under_asyncio(async_client, tap, provider, first_event_seen):
+def test_an_opening_is_not_held_for_a_slow_first_token(client, tap, provider, monkeypatch):
+    monkeypatch.setattr("ctxbudget_client._http.streams.HOLD_SECONDS", 0.1)
+    sdk, seen = openai_sdk(provider.url, client.http_client()), pause_after(provider, 1)
+    kinds = []
+    for event in sdk.responses.create(model="gpt-4o", input="hello", stream=True):
+        seen.set()
+        kinds.append(event.type.removeprefix("response."))
+    assert (seen.waits, kinds) == ([True], ["created", "output_item.added", "completed"])
+
+
+async def test_nor_is_it_under_asyncio(async_client, tap, provider, monkeypatch):
+    monkeypatch.setattr("ctxbudget_client._http.streams.HOLD_SECONDS", 0.1)
+    seen = pause_after(provider, 1)
     sdk = anthropic.AsyncAnthropic(
         base_url=provider.url, api_key="none", http_client=async_client.http_client()
     )
     async with sdk:
         async for _ in await sdk.messages.create(**chat("hello"), max_tokens=9, stream=True):
-            first_event_seen.set()
-    assert first_event_seen.waits == [True]
-    assert b"message_stop" in tap.requests[-1].provider_response.body
+            seen.set()
+    assert seen.waits == [True]
+    assert tap.requests[-1].provider_response.body.count(b"data:") == 6
+
+
+async def test_a_request_that_is_cancelled_is_closed_and_reported(async_client, tap, provider):
+    seen, tasks = pause_after(provider, 1), asyncio.all_tasks()
+    sdk = openai_sdk(provider.url, async_client.http_client(), openai.AsyncOpenAI)
+    asking = asyncio.create_task(sdk.responses.create(model="gpt-4o", input="hello", stream=True))
+    await asyncio.to_thread(wait_until, lambda: provider.received, "the provider is asked")
+    asking.cancel()
+    await asyncio.wait([asking])
+    await async_client.close()
+    seen.set()
+    assert tap.requests[-1].HasField("provider_response")
+    assert asyncio.all_tasks() == tasks
+
+
+def test_usage_that_a_host_sends_unasked_is_not_hidden(client, provider):
+    usage = {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 1}}
+    provider.script = [(200, [{"choices": [{"delta": {"content": "hi"}}]}, usage])]
+    api = openai_sdk(provider.url, client.http_client(host="api.together.xyz")).chat.completions
+    assert list(api.create(**chat("hello"), stream=True))[-1].usage.prompt_tokens == 9
+    assert "stream_options" not in provider.take()[0].body
 
 
 @pytest.mark.parametrize(
@@ -54,15 +94,14 @@ def test_an_overflow_in_place_of_the_first_event_is_cured(opening, client, provi
         list(api.create(**long_chat(model, 1), stream=True))
 
 
-def test_a_stream_that_is_left_is_reported_as_far_as_it_came(
-    client, tap, provider, first_event_seen
-):
+def test_a_stream_that_is_left_is_reported_as_far_as_it_came(client, tap, provider):
+    seen = pause_after(provider, 2)
     sdk = anthropic.Anthropic(base_url=provider.url, api_key="k", http_client=client.http_client())
     with sdk.messages.create(**chat("hello"), max_tokens=9, stream=True) as stream:
         next(stream)
-    first_event_seen.set()
+    seen.set()
     client.flush()
-    assert tap.requests[-1].provider_response.body.count(b"data:") == 1
+    assert tap.requests[-1].provider_response.body.count(b"data:") == 2
 
 
 def test_a_very_long_stream_passes_whole_and_is_reported_by_its_ends(client, tap):

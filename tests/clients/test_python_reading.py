@@ -6,8 +6,8 @@ import random
 import pytest
 
 from ctxbudget_client import Format
+from ctxbudget_client._http.routes import route_of
 from ctxbudget_client._wire.outcomes import holds_an_answer
-from ctxbudget_client._http.routes import route_of, unstreamed
 from ctxbudget_client._wire.scanner import Scanner
 
 TEXTS = ["", "a", '"},{"', "\\", "naïve 日本語 😀", "]}", "\u2028\x85"]
@@ -67,8 +67,27 @@ PROFILE = "arn:aws:bedrock:us-east-1:1:application-inference-profile/x"
 def test_a_url_gives_the_format_and_perhaps_the_model(path, format, model, streams):
     route = route_of(path)
     assert (route.format, route.model, route.streams) == (format, model, streams)
-    whole = route_of(unstreamed(path, "alt=sse"))
-    assert whole == route._replace(streams=False)
+    whole = route_of(route.target_for("alt=sse", streamed=False, model=""))
+    assert (whole.format, whole.model, whole.streams) == (format, model, False)
+    other = route_of(route.target_for("", streamed=True, model="anthropic.m:0").partition("?")[0])
+    assert (other.model, other.streams) == (("anthropic.m:0", True) if model else ("", False))
+
+
+@pytest.mark.parametrize(
+    ("path", "host"),
+    [
+        ("/chat/completions", "h:1"),
+        ("/v1/chat/completions", "h:1"),
+        ("/big/v1/messages", "h:1/big"),
+        ("/v1beta/models/gemini-3:generateContent", "h:1"),
+        ("/model/us.nova%3A0/converse", "h:1"),
+        ("/openai/deployments/v2/chat/completions", "h:1/openai/deployments/v2"),
+        ("/ab" * 200 + "/responses", ("h:1" + "/ab" * 200)[:256]),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_the_path_before_the_route_is_part_of_the_host(path, host):
+    assert route_of(path).host("h:1") == host
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ async def test_a_function_that_always_streams_can_still_summarise(async_client, 
     session = small_session(async_client, on_event=on_event)
     stream = await session.send(long_request(), lambda fitted: api.create(**fitted, stream=True))
     assert len([chunk async for chunk in stream]) == 2
-    assert told == ["COMPACT", "SUMMARIZED", "CONTINUE"]
+    assert told == ["COMPACT", "SUMMARY_CALL", "SUMMARIZED", "CONTINUE"]
     assert b"one grain ship a day" in provider.take()[-1].raw
 
 
@@ -96,6 +96,34 @@ def test_a_lazy_stream_that_is_refused_at_its_first_event_is_cured(client, provi
     with sdk:
         (answer,) = session.send(request, lambda fitted: models.generate_content_stream(**fitted))
     assert answer.text and session.generation == 1
+
+
+def test_an_overflow_that_follows_a_streams_opening_events_is_cured(client, provider):
+    error = {"code": "context_length_exceeded", "message": "The maximum context length is 9000."}
+    events = [{"type": f"response.{kind}", "response": {}} for kind in ("created", "in_progress")]
+    provider.script = [(200, [*events, {"type": "response.failed", "response": {"error": error}}])]
+    api = openai_sdk(provider.url, None).responses
+    session = client.session(unique("session"), format=Format.OPENAI_RESPONSES)
+    request = long_request("OPENAI_RESPONSES") | {"stream": True}
+    kinds = [event.type for event in session.send(request, lambda fitted: api.create(**fitted))]
+    assert kinds == ["response.created", "response.output_item.added", "response.completed"]
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_the_function_is_called_from_other_threads_only_if_that_is_allowed(
+    allowed, client, provider
+):
+    api, threads = openai_sdk(provider.url, None).chat.completions, set()
+    session = small_session(client, **({"background_summaries": True} if allowed else {}))
+
+    def call(request):
+        threads.add(threading.current_thread())
+        return api.create(**request)
+
+    model = unique("model")
+    for turns in (*range(1, 13), 60):
+        session.send(histories.long_chat(model, turns), call)
+    assert (threads != {threading.current_thread()}) is allowed
 
 
 def test_a_function_that_takes_no_stream_options_is_called_without(client):

@@ -15,9 +15,12 @@ from ctxbudget_client import (
     Client,
     Format,
     Memory,
+    OverBudgetError,
     Purpose,
     ServiceError,
     UnavailableError,
+    recall_history,
+    recall_tool,
 )
 from ctxbudget_client.v1 import budget_pb2 as pb
 
@@ -49,7 +52,7 @@ async def one_by_one(events):
 
 class Driver:
     def __init__(self, kind):
-        self.kind, self.client, self.events = kind, None, []
+        self.kind, self.client, self.told = kind, None, []
         self.plain_http = (httpx2.Client if kind is Client else httpx2.AsyncClient)(timeout=60)
 
     async def connect(self, env, options):
@@ -62,18 +65,26 @@ class Driver:
 
     async def open(self, id, format, options):
         self.session = self.client.session(id, format=Format[format], on_event=self.note, **options)
-        self.decisions, self.events = [], []
+        self.decisions, self.told = [], []
 
     def note(self, event):
         if event.remedy:
-            what = {"remedy": pb.RemedyKind.Name(event.remedy.kind)}
+            kind = pb.RemedyKind.Name(event.remedy.kind)
+            what = {"observed" if event.observed else "remedy": kind}
+        elif event.summary and event.summary.failure:
+            what = {"summary": "failed"}
+        elif event.summary:
+            what = {"summary": "prepared" if event.summary.prepared else "made"}
         else:
             what = {"action": pb.Action.Name(event.decision.action)}
-        self.events.append({"session_id": event.session_id, **what})
+        self.told.append({"session_id": event.session_id, **what})
 
-    def answered(self, response):
-        events, self.events = self.events, []
-        return {"status": response.status_code, "body": response.text, "events": events}
+    async def events(self):
+        events, self.told = self.told, []
+        return {"events": events}
+
+    async def answered(self, status, body, **more):
+        return {"status": status, "body": body, **more, **await self.events()}
 
     async def send(self, url, request):
         def call(fitted):
@@ -84,26 +95,46 @@ class Driver:
 
         try:
             sent = self.session.send(request, call if self.kind is Client else call_async)
-            return self.answered(await settled(sent))
+            response = await settled(sent)
         except httpx2.HTTPStatusError as error:
-            return self.answered(error.response)
+            response = error.response
+        except httpx2.TransportError as error:
+            return await self.answered(0, repr(error))
+        except OverBudgetError as error:
+            return await self.answered(error.status, error.body, budget=error.budget)
+        return await self.answered(response.status_code, response.text)
 
-    async def http_open(self, options, state=None):
-        self.memory, self.events = Memory(state=state), []
+    async def http_open(self, options, state=None, max_conversations=1000):
+        self.memory, self.told = Memory(state=state, max_conversations=max_conversations), []
         self.http_client = self.client.http_client(
             memory=self.memory, on_event=self.note, **options
         )
 
-    async def http(self, url, headers, body):
-        return self.answered(
-            await settled(self.http_client.post(url, headers=headers, content=body.encode()))
+    async def http(self, url, headers, body, timeout=600, read=True):  # noqa: ASYNC109
+        request = self.http_client.build_request(
+            "POST", url, headers=headers, content=body.encode(), timeout=timeout
         )
+        try:
+            async with asyncio.timeout(timeout):  # it can cancel only the asyncio client
+                response = await settled(self.http_client.send(request, stream=not read))
+        except (httpx2.TransportError, TimeoutError) as error:
+            return await self.answered(0, repr(error))
+        await settled(response.close() if self.kind is Client else response.aclose())
+        fitted = response.headers.get("x-ctxbudget-fitted")
+        text = response.text if read else ""
+        return await self.answered(response.status_code, text, fitted=fitted)
 
     async def http_save(self):
         return {"state": self.memory.save()}
 
     async def flush(self):
         await settled(self.client.flush())
+
+    async def close(self):
+        await settled(self.client.close())
+
+    async def recall_tool(self, format):
+        return {"tool": recall_tool(Format[format]), "result": recall_history(query="ships")}
 
     async def decide(self, request=None, edits=()):
         self.request = self.request if request is None else request

@@ -125,6 +125,10 @@ class AsyncClient(BaseClient[AsyncSession]):
         """As `Client.list_sessions`."""
         return cast(pb.ListSessionsResponse, await self._call(request))
 
+    async def get_spend(self, request: pb.GetSpendRequest) -> pb.GetSpendResponse:
+        """As `Client.get_spend`."""
+        return cast(pb.GetSpendResponse, await self._call(request))
+
     async def delete_session(self, request: pb.DeleteSessionRequest) -> pb.DeleteSessionResponse:
         """As `Client.delete_session`."""
         return cast(pb.DeleteSessionResponse, await self._call(request))

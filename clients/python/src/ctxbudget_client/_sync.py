@@ -179,6 +179,10 @@ class Client(BaseClient[Session]):
         """Lists the live sessions under most pressure."""
         return cast(pb.ListSessionsResponse, self._call(request))
 
+    def get_spend(self, request: pb.GetSpendRequest) -> pb.GetSpendResponse:
+        """Adds up what was used, and what it cost."""
+        return cast(pb.GetSpendResponse, self._call(request))
+
     def delete_session(self, request: pb.DeleteSessionRequest) -> pb.DeleteSessionResponse:
         """Forgets a session. Deleting an unknown one succeeds."""
         return cast(pb.DeleteSessionResponse, self._call(request))

@@ -89,12 +89,13 @@ class Decision:
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """What `on_event` is told: a decision, a new remedy, or the cost of one summary call."""
+    """What `on_event` is told: either a decision or a new remedy."""
 
     session_id: str
     decision: Decision | None = None
     remedy: pb.Remedy | None = None
     summary: pb.SummaryCost | None = None
+    """What one summary call cost. `decision` is then the one that called for it."""
     observed: bool = False
     """The remedy was not applied, because the session only observes."""
 

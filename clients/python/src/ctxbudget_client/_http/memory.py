@@ -146,14 +146,12 @@ class Memory:
         if not self._of_version_1:
             return None
         beginnings = version_1.beginnings_of(draft.messages or ())
-        shared = {
-            slot: max(
-                (count for count, _ in beginnings.intersection(slot.old_beginnings)), default=0
-            )
-            for slot in reversed(self._of_version_1)
-        }
-        best = max(shared, key=shared.__getitem__)
-        return best if shared[best] else None
+        best, longest = None, 0
+        for slot in self._of_version_1:
+            for count, _ in beginnings.intersection(slot.old_beginnings):
+                if count >= longest:
+                    best, longest = slot, count
+        return best
 
     def _new_slot(self, request: Fingerprint | None, name: str) -> Slot:
         if name:

@@ -73,7 +73,10 @@ class Service:
             yield from self._close_retired(math.inf)
         yield self.runner.close()
         if isinstance(target := self._target, Embedded):
-            yield asyncio.to_thread(target.close) if self.runner.asynchronous else target.close()
+            if self.runner.asynchronous:
+                yield asyncio.to_thread(target.close)
+            else:
+                target.close()
 
     def _check_open(self) -> None:
         if self.closed:

@@ -89,15 +89,13 @@ class Calls:
         )
 
     def fit(self, request: pb.FitRequest) -> Steps[pb.FitResponse]:
-        """One round. Whatever its status, its views are kept and its costs are told."""
+        """One round. Whatever its status, its views are kept."""
         # A round that brings summaries, which have been paid for, is worth the whole timeout.
         reply: pb.FitResponse = yield from self.call(request, patient=bool(request.continuation))
         # The session of a twin that is buying this summary is known only once that is stored.
         if reply.status != pb.FIT_STATUS_WAIT or reply.session_id != request.session_id:
             self._take_session_id(reply.session_id)
         self.conversation.keep_views(reply.views)
-        for cost in reply.summary_costs:
-            yield from self.tell(summary=cost)
         return reply
 
     def _take_session_id(self, session_id: str) -> None:
@@ -113,6 +111,7 @@ class Calls:
         return self.options.for_decide() | {
             "session_id": state.session_id,
             "generation": state.generation,
+            "lesson": self.conversation.lesson,
             "prompt": pb.Prompt(provider_request=content, after_ticket=after_ticket),
         }
 

@@ -18,6 +18,7 @@ class Conversation:
         self.state, self.naming = state, naming
         self.shortcut: Shortcut | None = None
         self.pending_report: Job | None = None
+        self.lesson = b""  # what the service could not store, and has us carry to other replicas
         self.summary: Job | None = None  # the last one that ran apart from its step
         self.has_new_summary = False  # one has ended that Fit has not been asked to use
         # During a new conversation's first step: others that share messages with it, best last.

@@ -55,6 +55,7 @@ class Reporter:
             session_id=self.calls.conversation.state.session_id,
             ticket=self.ticket,
             purpose=pb.Purpose.ValueType(self.purpose),
+            lesson=self.calls.conversation.lesson,
         )
         if not self.ticket:
             report.unchecked.id = uuid.uuid4().hex
@@ -84,6 +85,7 @@ class Reporter:
             conversation.note_response(response_id)
 
         def on_reply(reply: pb.RecordUsageResponse) -> None:
+            conversation.lesson = reply.lesson
             if response_id and reply.next_ticket and conversation.state.generation == generation:
                 conversation.keep_next_ticket(response_id, reply.next_ticket)
 

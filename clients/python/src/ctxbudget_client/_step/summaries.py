@@ -11,6 +11,7 @@ from ctxbudget_client._runners import Job, Runner
 from ctxbudget_client._service.attempts import log
 from ctxbudget_client._step.calls import Calls
 from ctxbudget_client._step.provider import Provider, Reply
+from ctxbudget_client._types import decision_of
 from ctxbudget_client._waiting import Steps
 from ctxbudget_client._wire.outcomes import without_keys
 from ctxbudget_client._wire.requests import Request
@@ -19,6 +20,8 @@ from ctxbudget_client.v1 import budget_pb2 as pb
 _MAX_ROUNDS = 200
 # How long closing waits for Fit to hear that summaries were given up.
 _FAREWELL_SECONDS = 1.0
+# A server that answers one call at a time should get the agent's own request first.
+_HEAD_START_SECONDS = 0.05
 
 
 class Rounds:
@@ -38,10 +41,13 @@ class Rounds:
         return next((reply for reply in self._replies if reply and reply.refusal), None)
 
     def run(self, fitted: pb.FitResponse) -> Steps[pb.FitResponse]:
+        decision = decision_of(fitted.decision)
         for _ in range(_MAX_ROUNDS):
             self._fitting.continuation = fitted.continuation
             self._replies = [None] * len(fitted.summary_calls)
             try:
+                if fitted.status == pb.FIT_STATUS_FITS:
+                    yield self._runner.sleep(_HEAD_START_SECONDS)
                 yield from self._ask_all(list(fitted.summary_calls))
             except (asyncio.CancelledError, KeyboardInterrupt):
                 yield from self.give_up()
@@ -49,6 +55,8 @@ class Rounds:
             if self._given_up:
                 raise ServiceError(StatusCode.CANCELLED, "the client closed during a summary")
             fitted = yield from self.calls.fit(self._with_answers())
+            for cost in fitted.summary_costs:
+                yield from self.calls.tell(summary=cost, decision=decision)
             if fitted.status != pb.FIT_STATUS_SUMMARY_NEEDED:
                 return fitted
         raise ServiceError(StatusCode.INTERNAL, f"Fit took over {_MAX_ROUNDS} rounds")

@@ -1,0 +1,109 @@
+"""In every client, each call is reported once, and a spent budget stops the next."""
+
+import json
+import time
+
+import pytest
+from grpc import StatusCode
+
+from ctxbudget.tenants import key_digest
+from ctxbudget.v1 import budget_pb2 as pb
+from tests.clients.caller import Caller
+from tests.clients.harness import KEY, PATIENCE, chat
+from tests.support.redis_servers import wait_until
+from tests.support.replicas import Replica
+
+EVERYTHING_DOWN = dict.fromkeys(("Decide", "Fit", "RecordUsage"), StatusCode.UNAVAILABLE)
+
+
+def reports(tap):
+    return [rpc for rpc in tap.requests if isinstance(rpc, pb.RecordUsageRequest)]
+
+
+def charged_calls(driver, model):
+    spent = driver.rpc(method="get_spend", request={"where": {"model": model}})
+    return int(spent.get("total", {}).get("calls", 0))
+
+
+def test_reports_are_delivered_after_an_outage_that_outlasts_the_timeout(driver, tap, provider):
+    caller = Caller(driver, tap.address, provider, patience=3)
+    tap.broken = {"RecordUsage": StatusCode.UNAVAILABLE}
+    caller.step(1)
+    tap.broken = EVERYTHING_DOWN
+    caller.step(2)
+    caller.step(3)
+    time.sleep(3)
+    tap.take()
+    tap.broken = {}
+    wait_until(lambda: len({rpc.unchecked.id for rpc in reports(tap)}) == 3, "all three arrive")
+    driver.flush()
+    checked, *_, last = reports(tap)
+    assert checked.ticket and not last.ticket
+    assert (last.unchecked.model, last.unchecked.host) == (caller.model, provider.host)
+    wait_until(lambda: charged_calls(driver, caller.model) == 3, "each is charged once")
+
+
+def test_reports_that_wait_for_the_service_do_not_slow_the_agent(driver, tap, provider):
+    # A step that waited for its last report would wait for a tenth of this.
+    caller = Caller(driver, tap.address, provider, patience=10 * PATIENCE)
+    tap.broken = {"RecordUsage": StatusCode.UNAVAILABLE}
+    began = time.monotonic()
+    for turns in range(1, 4):
+        caller.step(turns)
+    tap.broken = {}
+    assert time.monotonic() - began < PATIENCE
+
+
+def test_a_report_that_is_dropped_is_owned_up_to_in_the_next(driver, tap, provider):
+    caller = Caller(driver, tap.address, provider)
+    for turns, broken in enumerate(({"RecordUsage": StatusCode.INTERNAL}, {}, {}), 1):
+        tap.broken = broken
+        caller.step(turns)
+        driver.flush()
+    assert [report.reports_dropped for report in reports(tap)] == [0, 1, 0]
+
+
+def test_a_stream_that_is_never_read_is_reported(driver, tap, provider):
+    caller = Caller(driver, tap.address, provider)
+    assert caller.post(chat("hello") | {"stream": True}, read=False)["status"] == 200
+    wait_until(lambda: reports(tap), "it is reported")
+    driver.flush()
+    (report,) = reports(tap)
+    assert report.ticket and report.HasField("provider_response")
+
+
+def test_a_call_that_never_reaches_the_provider_is_reported(driver, tap, provider, own_port):
+    caller = Caller(driver, tap.address, provider)
+    caller.url = f"http://{own_port[1]}/v1/chat/completions"
+    assert caller.post(chat("hello"))["status"] == 0
+    driver.flush()
+    assert reports(tap)[0].HasField("provider_error")
+
+
+@pytest.fixture(scope="module")
+def frugal_address():
+    tenant = {"api_keys": [key_digest(KEY)], "budgets": [{"per": "session", "tokens": 6000}]}
+    with Replica(config={"tenants": {"acme": tenant}}) as replica:
+        yield replica.address
+
+
+@pytest.mark.parametrize("via", ["send", "http"])
+def test_a_spent_budget_is_a_402_in_the_providers_place(via, driver, frugal_address, provider):
+    caller = Caller(driver, frugal_address, provider)
+
+    def ask(turns):
+        request = caller.history(turns)
+        return (
+            caller.post(request) if via == "http" else driver.send(url=caller.url, request=request)
+        )
+
+    assert [ask(1)["status"], ask(2)["status"]] == [200, 200]
+    # One is refused by an appended Decide, and one that starts a session by Fit.
+    by_decide = ask(4)
+    caller.start()
+    for refused in (by_decide, ask(7)):
+        assert refused["status"] == 402
+        assert "6,000 tokens" in json.loads(refused["body"])["error"]["message"]
+        assert via == "http" or "6,000 tokens" in refused["budget"]
+        assert refused["events"][-1]["action"] == "ACTION_OVER_BUDGET"
+    assert len(provider.take()) == 2
