@@ -1,6 +1,7 @@
 """What every client's HTTP layer remembers, and a history that is too large for one call."""
 
 import json
+import re
 
 import pytest
 from grpc import StatusCode
@@ -46,8 +47,8 @@ def test_a_memory_full_of_finished_agents_still_takes_in_new_ones(driver, tap, p
 def test_a_memory_of_the_first_release_opens_whole(language, drivers, tap, provider):
     written_by = "python" if language == "asyncio" else language
     sample = (HERE / f"saved-memory-v1-{written_by}.json").read_text()
-    options = {"context_window": 12_000, "host": "harbour.invalid"}
-    caller = Caller(drivers(language), tap.address, provider, **options)
+    sample = re.sub(r"127\.0\.0\.1:\d+", provider.host, sample)  # the provider has another port now
+    caller = Caller(drivers(language), tap.address, provider, context_window=12_000)
     caller.start(state=sample)
     # It must also outlive being saved again before its conversation comes back.
     caller.start(**caller.driver.http_save())
