@@ -1,4 +1,4 @@
-"""A tool-using agent on OpenAI's SDK. The only trace of ctxbudget is `http_client=`."""
+"""A tool-using agent on OpenAI's SDK. ctxbudget is `http_client=`, and one optional tool."""
 
 import json
 import os
@@ -6,7 +6,7 @@ from typing import Any
 
 import openai
 
-from ctxbudget_client import Client
+from ctxbudget_client import Client, Format, recall_history, recall_tool
 
 MODEL = os.environ.get("PROVIDER_MODEL", "stand-in")
 TASK = "Read days 1 to 20 of the log, one at a time, and sum them up."
@@ -32,7 +32,7 @@ for _ in range(100):
     response = provider.chat.completions.create(
         model=MODEL,
         max_completion_tokens=1000,
-        tools=[{"type": "function", "function": READ_LOG}],
+        tools=[{"type": "function", "function": READ_LOG}, recall_tool(Format.OPENAI_CHAT)],
         messages=messages,
     )
     answer: Any = response.choices[0].message
@@ -41,5 +41,6 @@ for _ in range(100):
         break
     messages.append(answer)
     for call in answer.tool_calls:
-        result = read_log(**json.loads(call.function.arguments))
+        tool: Any = recall_history if call.function.name == "recall_history" else read_log
+        result = tool(**json.loads(call.function.arguments))
         messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
