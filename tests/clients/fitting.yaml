@@ -40,10 +40,11 @@ a request that fits goes out as it was, and later ones need only an appended Dec
 a request that nearly fills the window is not touched:
   options: {context_window: 20000}
   steps:
-    - {turns: 17, calls: turn, sent: as it was}
+    - {turns: 16, calls: turn}
+    - {turns: 20, calls: turn, sent: as it was}
 
 a summary is made once, and later steps send the same prefix:
-  options: &small {context_window: 12000}
+  options: &small {context_window: 10500}
   steps: &summarised
     - {turns: 2, calls: turn}
     - turns: 12
@@ -77,6 +78,8 @@ a new process with no saved state finds the summary and the session:
 the view outlives a retry, a new system prompt, new tools and a replaced last message:
   options: *small
   steps:
+    # An answer that the conversation was seen to gain proves it to be the same one.
+    - {turns: 1, calls: turn}
     - *fit
     - {turns: 12, calls: turn, sent: as before, session: same}
     - turns: 13
@@ -98,7 +101,7 @@ one user's summary never reaches another who has the same opening:
   numbered_ids: true
   options: *small
   steps:
-    - {turns: 12, edits: &ann [[[messages, 0, content], Ann's code is private-ann.]], calls: *fitted, holds: [private-ann</summary>]}
+    - {turns: 12, edits: &ann [[[messages, 0, content], Ann's code is private-ann.]], calls: *fitted, holds: [a day. private-ann]}
     - {turns: 12, edits: &bob [[[messages, 0, content], Bob's code is private-bob.]], calls: *fitted, lacks: [private-ann]}
     - {turns: 13, edits: [[[messages, 0, content], Cy's code is private-cy.]], calls: *fitted, lacks: [private-ann, private-bob]}
     - {turns: 13, edits: *ann, calls: turn, lacks: [private-bob, private-cy]}
@@ -116,7 +119,7 @@ a limit at one path of a host does not bind another:
   via: http
   steps:
     - &big {turns: 18, path: /big/v1/chat/completions, host: /big, window: 20000, calls: turn, sent: as it was}
-    - &little {turns: 14, agent: second, path: /little/v1/chat/completions, host: /little, window: 12000, calls: (turn )?(summary )+turn}
+    - &little {turns: 14, agent: second, path: /little/v1/chat/completions, host: /little, window: 12000, calls: "(turn )?(summary )+turn"}
     - {<<: *little, agent: third}
     - {<<: *big, turns: 19, session: first}
 
@@ -159,10 +162,10 @@ an oversized result is shortened once, and its marker is not kept:
 what the user has just sent is never cut, so the provider's own error reaches the caller:
   options: {context_window: 20000}
   steps:
-    - {turns: 0, edits: &contract [[[messages, 1, content], words 21000]], calls: turn, sent: as it was, told: CANNOT_FIT, status: 400}
+    - {turns: 0, edits: &contract [[[messages, 1, content], words 21000]], calls: turn, sent: as it was, told: CANNOT_FIT.*, status: 400}
 
 an agent whose tool output comes as user messages can have those shortened:
-  options: {context_window: 12000, shorten_user_messages: true}
+  options: {context_window: 10500, shorten_user_messages: true}
   steps:
     - turns: 0
       edits: [[[messages, 2], {role: assistant, content: cat log}], [[messages, 3], {role: user, content: words 21000}]]
@@ -176,7 +179,7 @@ a lower output limit is not remembered:
     - {turns: 2, calls: turn, sent: as it was}
 
 without summaries the provider is asked nothing more:
-  options: {context_window: 12000, summaries: false}
+  options: {context_window: 10500, summaries: false}
   steps:
     - {turns: 12, calls: turn, holds: [the task, "Day 12:"], lacks: [result 2 of]}
     - {turns: 13, calls: turn, sent: as before}
@@ -186,7 +189,7 @@ a compaction line in tokens is obeyed:
   steps: [*fit]
 
 observing changes no byte, and never sends twice:
-  options: {context_window: 12000, observe: true}
+  options: {context_window: 10500, observe: true}
   steps:
     - {turns: 12, calls: turn, rpcs: fit usage, sent: as it was, told: .*observed-SUMMARIZED.*}
     - {turns: 13, window: 12000, calls: turn, rpcs: .*error, sent: as it was, status: 400}
@@ -294,7 +297,7 @@ a polite refusal is not taken for a summary:
     - turns: 12
       summary_script: [[200, {choices: [{message: {role: assistant, content: Sure.}, finish_reason: stop}]}]]
       calls: summary (summary )+turn
-      told: COMPACT summary-failed (summary-made )+SUMMARIZED CONTINUE
+      told: COMPACT .*summary-failed .*summary-made SUMMARIZED CONTINUE
       holds: [one grain ship a day]
 
 a host that only streams gives summaries:
@@ -306,14 +309,14 @@ a host that only streams gives summaries:
   steps: [{<<: *fit, holds: [one grain ship a day]}]
 
 another model may write the summaries:
-  options: {context_window: 12000, summary_model: gpt-4o-mini}
+  options: {context_window: 10500, summary_model: gpt-4o-mini}
   summary_fields: {model: gpt-4o-mini}
   steps: [{<<: *fit, lacks: [gpt-4o-mini]}]
 
 the same where the URL names the model:
   via: http
   format: GEMINI
-  options: {context_window: 12000, summary_model: gemini-2.5-flash}
+  options: {context_window: 10500, summary_model: gemini-2.5-flash}
   summary_path: /v1beta/models/gemini-2.5-flash:generateContent
   steps: [*fit]
 

@@ -12,6 +12,8 @@ from tests.clients.harness import LANGUAGES, PATIENCE, unique
 from tests.support.redis_servers import wait_until
 
 SMALL = {"context_window": 16_000}
+# A history of 16 turns then needs one summary call, and no more.
+ROOMY = {"context_window": 100_000, "compact_at_tokens": 12_000}
 STEPS = range(1, 41)
 RATE_LIMIT = (429, {"error": {"message": "Rate limit reached."}})
 
@@ -86,7 +88,7 @@ def test_processes_that_send_one_history_at_once_buy_one_summary(drivers, tap, p
         pytest.skip("it needs two drivers")
     model = unique("model")
     callers = [
-        Caller(drivers(each), tap.address, provider, model=model, **SMALL) for each in LANGUAGES
+        Caller(drivers(each), tap.address, provider, model=model, **ROOMY) for each in LANGUAGES
     ]
 
     def all_have_asked():
@@ -127,7 +129,8 @@ def test_the_parts_of_a_cold_history_are_summarised_side_by_side(caller, provide
     assert step.result()["fitted"] == "summarized"
 
 
-def test_a_summary_outlives_the_timeout_of_the_request_that_began_it(caller, provider):
+def test_a_summary_outlives_the_timeout_of_the_request_that_began_it(driver, tap, provider):
+    caller = Caller(driver, tap.address, provider, **ROOMY)
     provider.summaries_may_end.clear()
     with ThreadPoolExecutor(1) as pool:
         # A blocking SDK's timeout is for each read, so there the first request may get its answer.
