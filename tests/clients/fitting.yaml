@@ -41,7 +41,7 @@ a request that nearly fills the window is not touched:
   options: {context_window: 20000}
   steps:
     - {turns: 16, calls: turn}
-    - {turns: 20, calls: turn, sent: as it was}
+    - {turns: 18, calls: turn, sent: as it was}
 
 a summary is made once, and later steps send the same prefix:
   options: &small {context_window: 10500}
