@@ -7,7 +7,7 @@ import pytest
 from grpc import StatusCode
 
 from ctxbudget.core.conversation import Format
-from ctxbudget.engine import keys, last_decisions, outage_memory, workers, write_health
+from ctxbudget.engine import keys, outage_memory, workers, write_behind, write_health
 from ctxbudget.jsontext.density import MAX_JSON_VALUES
 from ctxbudget.jsontext.limits import MAX_JSON_DEPTH, MAX_MESSAGES
 from ctxbudget.server import gate, rates, reload, replica, service, wire
@@ -55,7 +55,7 @@ STATED = {
     "Pricing threads": [workers.THREADS],
     "CPU time for pricing one request": [service.MAX_WORK_SECONDS],
     "Records remembered for an outage": [outage_memory.MAX_REMEMBERED],
-    "Decisions not yet written": [last_decisions.MAX_PENDING],
+    "Decisions not yet written": [write_behind.MAX_PENDING],
 }
 
 

@@ -4,7 +4,7 @@ import asyncio
 
 from ctxbudget.core.errors import StoreUnavailableError
 from ctxbudget.core.stored.state import Session
-from ctxbudget.engine import Engine, last_decisions, outage_memory, write_health
+from ctxbudget.engine import Engine, outage_memory, write_behind, write_health
 from ctxbudget.engine.keys import session_keys
 from ctxbudget.engine.repository import Repository
 from ctxbudget.server import requests
@@ -31,7 +31,7 @@ async def test_a_reader_that_hangs_up_loses_nobodys_decision():
 
 
 async def test_a_full_writer_drops_new_sessions_but_keeps_its_own_current(monkeypatch):
-    monkeypatch.setattr(last_decisions, "MAX_PENDING", 2)
+    monkeypatch.setattr(write_behind, "MAX_PENDING", 2)
     monkeypatch.setattr(write_health, "WRITE_NEWS_SECONDS", float("inf"))  # so that nothing yields
     engine = Engine(MemoryStore(), Metrics())
     for session_id, tokens in (("a", 100), ("b", 200), ("c", 300), ("a", 400)):
