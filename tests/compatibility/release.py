@@ -50,5 +50,5 @@ class ReleasedReplica(Replica):
 
     python = PYTHON
 
-    def __init__(self, *arguments, **options):
-        super().__init__(*arguments, env={"PYTHONPATH": ""}, **options)
+    def __init__(self, *arguments, env=None, **options):
+        super().__init__(*arguments, env={**(env or {}), "PYTHONPATH": ""}, **options)

@@ -11,10 +11,11 @@ from ctxbudget_client import Action, Client, Format
 from ctxbudget_client.v1 import budget_pb2 as pb
 from tests.benchmarks.cost import peers, prompts
 from tests.benchmarks.cost.rig import KEY, WINDOW, running_rig
-from tests.benchmarks.cost.table import Row, ratio_row
+from tests.benchmarks.cost.table import Most, Row, ratio_row
 
 ROUNDS = 7
 STEPS = 10  # in a round, each of which adds 2 KB to the history
+CPU, WALL = Most(1), Most(1.5)
 URL = "https://provider.invalid/v1/chat/completions"
 
 
@@ -92,9 +93,9 @@ async def client():
                 _samples(connected, scale, samples)
     ms = {name: median(values) for name, values in samples.items()}
     step = "Python `decide`, 2 KB added to 460 KB"
-    yield ratio_row(f"{step}: client CPU", ms["cpu", 1], "`json.dumps`", ms["dumps", 1], 1)
-    yield ratio_row("the same, added to 2.8 MB", ms["cpu", 6], "`json.dumps`", ms["dumps", 6], 1)
-    yield ratio_row(f"{step}: wall time", ms["decide", 1], "LiteLLM memoised", ms["litellm"], 1.5)
+    for work, scale in ((f"{step}: client CPU", 1), ("the same, added to 2.8 MB", 6)):
+        yield ratio_row(work, ms["cpu", scale], "`json.dumps`", ms["dumps", scale], CPU)
+    yield ratio_row(f"{step}: wall time", ms["decide", 1], "LiteLLM memoised", ms["litellm"], WALL)
     through = "the same, through `http_client()`"
-    yield ratio_row(through, ms["http", 1], "LiteLLM memoised", ms["litellm"], 1.5)
+    yield ratio_row(through, ms["http", 1], "LiteLLM memoised", ms["litellm"], WALL)
     yield Row("the same, added to 2.8 MB", f"{ms['http', 6]:.3g} ms")

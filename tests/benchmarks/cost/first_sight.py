@@ -6,15 +6,17 @@ from ctxbudget.core.conversation import Format
 from ctxbudget.server.memory import BODY_COPIES
 from tests.benchmarks.cost import peers, prompts
 from tests.benchmarks.cost.rig import Agent, reset_peak, running_rig, status_megabytes
-from tests.benchmarks.cost.table import ratio_row
+from tests.benchmarks.cost.table import Most, ratio_row
 from tests.support.bodies import MODELS
 
 ROUNDS = 7
 CALLS = 10
 # The peers only count text that is already parsed. A call also pays for gRPC, JSON and some Python
 # for each message, which with `fast` is more than the counting itself.
-MOST_BESIDE_TIKTOKEN = 1.7
-MOST_BESIDE_LITELLM = 0.5
+BESIDE_TIKTOKEN = Most(1.2, guard=1.7)
+BESIDE_LITELLM = Most(0.2, guard=0.5)
+TENFOLD = Most(12)
+_PAGE_MB = 0.004
 
 
 def _fresh(format=Format.OPENAI_CHAT, scale=1, calls=CALLS):
@@ -41,13 +43,11 @@ async def never_seen():
         for name, format in cases.items():
             ours, theirs = await _beside(rig, format, peers.tiktoken_ms)
             yield ratio_row(
-                f"460 KB never seen, {name}", ours, "tiktoken alone", theirs, MOST_BESIDE_TIKTOKEN
+                f"460 KB never seen, {name}", ours, "tiktoken alone", theirs, BESIDE_TIKTOKEN
             )
     async with running_rig("toktok") as rig:
         ours, theirs = await _beside(rig, Format.OPENAI_CHAT, peers.litellm_ms)
-        yield ratio_row(
-            "GPT-4o with `fast`", ours, "LiteLLM's first count", theirs, MOST_BESIDE_LITELLM
-        )
+        yield ratio_row("GPT-4o with `fast`", ours, "LiteLLM's first count", theirs, BESIDE_LITELLM)
 
 
 async def _time_and_peak(scale):
@@ -64,12 +64,15 @@ async def _time_and_peak(scale):
 
 
 async def tenfold():
-    """Memory is held against what the gate reserves. Ten times the body is no yardstick for it, as
-    much of a small prompt fits in heap that the process already holds."""
+    """Much of a small prompt fits in heap that the process already holds, which makes the ratio
+    of the peaks erratic. So the guard on memory is what the gate reserves for the call."""
     for scale in (1, 6):
         small_mb, large_mb = (prompts.BODY_BYTES * each / 10**6 for each in (scale, 10 * scale))
-        small_ms, _ = await _time_and_peak(scale)
+        small_ms, small_rise = await _time_and_peak(scale)
         large_ms, rise = await _time_and_peak(10 * scale)
-        yield ratio_row(f"{large_mb:g} MB never seen", large_ms, f"{small_mb:g} MB", small_ms, 12)
+        small = f"{small_mb:g} MB"
+        yield ratio_row(f"{large_mb:g} MB never seen", large_ms, small, small_ms, TENFOLD)
         work = "the same, rise in peak memory"
-        yield ratio_row(work, rise, "the body", large_mb, BODY_COPIES, unit="MB")
+        row = ratio_row(work, rise, small, max(small_rise, _PAGE_MB), TENFOLD, unit="MB")
+        guard = f"{BODY_COPIES} x the body"
+        yield row._replace(guard=guard, guard_held=rise <= BODY_COPIES * large_mb)

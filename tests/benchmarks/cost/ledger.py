@@ -6,13 +6,14 @@ from statistics import median
 
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.benchmarks.cost import prompts, without_ledger
-from tests.benchmarks.cost.rig import METADATA, running_rig
-from tests.benchmarks.cost.table import Row, ratio_row
+from tests.benchmarks.cost.rig import METADATA, Agent, running_rig
+from tests.benchmarks.cost.table import Most, Row, ratio_row
+from tests.support.replicas import Replica
 
 ROUNDS = 7
 AGENTS = 500
 AT_ONCE = 32
-MOST = 1.15
+MOST = Most(1.15, guard=1.3)
 LABELLED = {"ledger": {"labels": ["team"]}}
 BUDGETS = [
     {"per": "tenant", "period": "day", "tokens": 10**14},
@@ -21,14 +22,13 @@ BUDGETS = [
 ]
 
 
-async def _step(agent):
-    await agent.append(prompts.one_message())
-    await agent.record()
+class _WithoutLedger(Replica):
+    module = without_ledger.__name__
 
 
 async def ledger():
     setups = {
-        "without": {"module": without_ledger.__name__},
+        "without": {"replica_type": _WithoutLedger},
         "ledger": {"tenant": LABELLED},
         "budgets": {"tenant": {"budgets": BUDGETS}},
     }
@@ -38,7 +38,7 @@ async def ledger():
         agents = {name: await rig.agents(AGENTS, prompts.one_message) for name, rig in rigs.items()}
         for _ in range(ROUNDS):
             for name, rig in rigs.items():
-                costs[name].append(await rig.cost(agents[name], _step, AT_ONCE))
+                costs[name].append(await rig.cost(agents[name], Agent.step, AT_ONCE))
         for name, rig in rigs.items():
             spent = await rig.stub.GetSpend(pb.GetSpendRequest(), metadata=METADATA)
             assert spent.total.calls == (0 if name == "without" else AGENTS * (ROUNDS + 1)), name

@@ -77,6 +77,17 @@ def one_message():
     return never_seen(_single(next(_serials) // 2 % 1_000))
 
 
+def with_a_step(body):
+    """A body of `whole`, with an answer and a user's message that no cache has seen."""
+    answer = {"role": "assistant", "content": f"Step {next(_serials)} is done."}
+    added = json.dumps([answer, *json.loads(one_message())["messages"]]).encode()
+    return b"%s, %s}" % (body[: -len(b"]}")], added[len(b"[") :])
+
+
+def summary():
+    return never_seen(_text(random.Random(0), "prose", 4_000).encode()).decode()
+
+
 def short_messages(count):
     messages = [{"role": "user", "content": f"{next(_serials)} said so."} for _ in range(count)]
     return json.dumps({"messages": messages}).encode()

@@ -17,7 +17,7 @@ from ctxbudget.core.conversation import Format
 from ctxbudget.tenants import key_digest
 from ctxbudget.v1 import budget_pb2 as pb
 from ctxbudget.v1.budget_pb2_grpc import BudgetServiceStub
-from tests.benchmarks.cost import echo
+from tests.benchmarks.cost import echo, prompts
 from tests.support.agent import as_prompt
 from tests.support.redis_servers import RedisServer
 from tests.support.replicas import CHANNEL_OPTIONS, Replica
@@ -39,24 +39,44 @@ class Cost(NamedTuple):
 class Agent:
     """Its provider counts a few tokens more than the local estimate."""
 
-    def __init__(self, stub, model="gpt-4o", format=Format.OPENAI_CHAT):
-        self._stub, self._model, self._format = stub, model, format
+    allowed = (pb.ACTION_CONTINUE,)
+
+    def __init__(
+        self, stub, model="gpt-4o", format=Format.OPENAI_CHAT, context_window=WINDOW, will_fit=False
+    ):
+        self._stub, self._format, self._will_fit = stub, format, will_fit
         self._id = f"{next(_ids):036}"
-        self.last, self._anchor = None, None
+        self._fields = {
+            "session_id": self._id,
+            "model": model,
+            "context_window": context_window,
+            "labels": {"team": "search", "harness": "bench"},
+        }
+        self.last, self._anchor, self._views = None, None, {}
 
     def request(self, body, after=b""):
-        return pb.DecideRequest(
-            session_id=self._id,
-            model=self._model,
-            context_window=WINDOW,
-            labels={"team": "search", "harness": "bench"},
-            prompt=as_prompt((self._format, body), after),
+        prompt = as_prompt((self._format, body), after)
+        return pb.DecideRequest(**self._fields, prompt=prompt, will_fit=self._will_fit)
+
+    async def fit(self, body, **fields):
+        """One round, as the clients ask for it."""
+        request = pb.FitRequest(
+            **self._fields,
+            **fields,
+            prompt=as_prompt((self._format, body)),
+            views=self._views.values(),
+            abilities={"caller_id": self._id, "parallel": True, "background": True},
         )
+        reply = await self._stub.Fit(request, metadata=METADATA)
+        assert not reply.decision.measurement.degraded, reply.decision
+        self._views.update((view.name, view) for view in reply.views)
+        self.last, self._fields["generation"] = reply.decision, reply.generation
+        return reply
 
     async def decide(self, body, after=b""):
         self.last = await self._stub.Decide(self.request(body, after), metadata=METADATA)
         measured = self.last.measurement
-        assert self.last.action == pb.ACTION_CONTINUE and not measured.degraded, self.last
+        assert self.last.action in self.allowed and not measured.degraded, self.last
         assert measured.local_tokens > len(body) // 8, self.last
         if self._anchor and measured.local_tokens >= self._anchor:
             assert measured.source == pb.SOURCE_ANCHORED, self.last
@@ -64,6 +84,10 @@ class Agent:
 
     async def append(self, body):
         await self.decide(body, self.last.ticket)
+
+    async def step(self):
+        await self.append(prompts.one_message())
+        await self.record()
 
     def report(self):
         count = self._true_count()
@@ -151,17 +175,16 @@ class Rig(NamedTuple):
 
 
 @asynccontextmanager
-async def running_rig(tokenizer="tiktoken", *, tenant=None, module=Replica.module):
+async def running_rig(tokenizer="tiktoken", *, tenant=None, replica_type=Replica):
     config = {"tenants": {"bench": {"api_keys": [key_digest(KEY)], **(tenant or {})}}}
     async with AsyncExitStack() as stack:
         redis = stack.enter_context(RedisServer())
-        replica = Replica(
+        replica = replica_type(
             *("--redis-timeout-ms", 5_000),
             redis_url=redis.url,
             config=config,
             env={"CTXBUDGET_TOKENIZER": tokenizer},
         )
-        replica.module = module
         stack.enter_context(replica)
         assert f'"{tokenizer}"' in replica.log(), f"the replica does not count with {tokenizer}"
         command = [sys.executable, "-m", echo.__name__]

@@ -14,11 +14,6 @@ LEAST_ENTRY_BYTES = 400
 MESSAGES_PER_FILL = 2_000
 
 
-async def _step(agent):
-    await agent.append(prompts.one_message())
-    await agent.record()
-
-
 async def _fill_price_cache(rig):
     """Its growth to a set size would hide a leak."""
     agent = Agent(rig.stub)
@@ -38,7 +33,7 @@ async def soak():
         agents = await rig.agents(SESSIONS, prompts.one_message)
         resident, stored, ends = [], [], time.monotonic() + SECONDS
         while time.monotonic() < ends:
-            await each_of(agents, _step, 32)
+            await each_of(agents, Agent.step, 32)
             resident.append(rig.server.memory_info().rss / MB)
             stored.append((redis_bytes() - empty) / SESSIONS)
     steps, halfway, peak = len(resident), resident[len(resident) // 2], max(resident)

@@ -9,21 +9,19 @@ from statistics import median, quantiles
 
 from tests.benchmarks.cost import peers, prompts
 from tests.benchmarks.cost.rig import Agent, running_rig
-from tests.benchmarks.cost.table import Row, ratio_row
+from tests.benchmarks.cost.table import Most, Row, ratio_row
 
 ROUNDS = 5
 AT_ONCE = 32
 AGENTS = 1_000
 LATENCY_SECONDS = 15
-# A lone call finds cold CPU caches, and shares no round trip. Measured: 5 times the echo.
-MOST_FOR_A_LONE_WHOLE_PROMPT = 6
-# The load shares the two cores, and its own waits count. Measured: 4 to 13 times the median.
-MOST_P99 = 15
-# Server CPU over the echo's. The aims are 2.8 for a whole prompt and 2.5 for an appended one, and
-# neither is reached. These are the measured ratios with a margin, so that a miss is a regression.
-MOST_FOR_A_WHOLE_PROMPT = 4.5
-MOST_FOR_AN_APPENDED_PROMPT, MOST_FOR_A_LONE_APPENDED_PROMPT, MOST_WITH_FAST = 6, 7, 5
-MOST_FOR_A_REPORT, MOST_FOR_A_LONE_REPORT = 4, 5.5
+# Server CPU over the echo's. A lone call finds cold CPU caches, and shares no round trip.
+WHOLE, WHOLE_ALONE = Most(2.8, guard=4.5), Most(3.5, guard=6)
+APPENDED, APPENDED_ALONE = Most(2.5, guard=6), Most(3.5, guard=7)
+APPENDED_WITH_FAST = Most(2.5, guard=5)
+REPORT, REPORT_ALONE = Most(4), Most(4, guard=5.5)
+# The load shares the cores with the server, and its own waits count.
+P99 = Most(5, guard=15)
 
 
 def _medians(samples):
@@ -52,10 +50,10 @@ async def whole():
                 samples[at_once].append((await rig.cost(calls, decide, at_once)).server_ms)
     ms = _medians(samples)
     work = "Decide, whole 460 KB, one message new"
-    yield ratio_row(work, ms[AT_ONCE], "the echo", ms["echo", AT_ONCE], MOST_FOR_A_WHOLE_PROMPT)
-    yield ratio_row("the same", ms[AT_ONCE], "LiteLLM memoised", ms["litellm"], 1)
+    yield ratio_row(work, ms[AT_ONCE], "the echo", ms["echo", AT_ONCE], WHOLE)
+    yield ratio_row("the same", ms[AT_ONCE], "LiteLLM memoised", ms["litellm"], Most(1))
     alone = "the same, one call at a time"
-    yield ratio_row(alone, ms[1], "the echo", ms["echo", 1], MOST_FOR_A_LONE_WHOLE_PROMPT)
+    yield ratio_row(alone, ms[1], "the echo", ms["echo", 1], WHOLE_ALONE)
 
 
 def _append(agent):
@@ -85,10 +83,7 @@ async def appended():
                     samples["redis", work, at_once].append(cost.redis_ms)
             samples["fast"].append((await fast.cost(fast_agents, _append, AT_ONCE)).server_ms)
     ms = _medians(samples)
-    limits = (
-        (MOST_FOR_AN_APPENDED_PROMPT, MOST_FOR_A_LONE_APPENDED_PROMPT),
-        (MOST_FOR_A_REPORT, MOST_FOR_A_LONE_REPORT),
-    )
+    limits = ((APPENDED, APPENDED_ALONE), (REPORT, REPORT_ALONE))
     for work, (most, most_alone) in zip(works, limits, strict=True):
         yield ratio_row(work, ms[work, AT_ONCE], "the echo", ms["echo", work, AT_ONCE], most)
         yield ratio_row(
@@ -98,7 +93,7 @@ async def appended():
         yield Row("the same, in Redis", f"{shared:.2f} ms", f"{alone:.2f} ms one call at a time")
     echo_ms = ms["echo", "Decide, 2 KB appended", AT_ONCE]
     yield ratio_row(
-        "Decide, 2 KB appended, with `fast`", ms["fast"], "the echo", echo_ms, MOST_WITH_FAST
+        "Decide, 2 KB appended, with `fast`", ms["fast"], "the echo", echo_ms, APPENDED_WITH_FAST
     )
 
 
@@ -119,7 +114,9 @@ async def history():
             for tokens, calls in groups.items():
                 samples[tokens].append((await rig.cost(calls, decide, AT_ONCE)).server_ms)
     ms = _medians(samples)
-    yield ratio_row("Appended to 1,000,000 tokens", ms[1_000_000], "at 10,000", ms[10_000], 1.2)
+    yield ratio_row(
+        "Appended to 1,000,000 tokens", ms[1_000_000], "at 10,000", ms[10_000], Most(1.2)
+    )
 
 
 async def latency():
@@ -144,5 +141,5 @@ async def latency():
         gc.enable()
     work = f"p99 of appended calls at half of {highest:,.0f} a second"
     yield ratio_row(
-        work, quantiles(seconds, n=100)[-1] * 1000, "the median", median(seconds) * 1000, MOST_P99
+        work, quantiles(seconds, n=100)[-1] * 1000, "the median", median(seconds) * 1000, P99
     )

@@ -1,0 +1,102 @@
+"""The rounds of Fit, each beside a whole Decide of the same history."""
+
+import json
+from collections import defaultdict
+from statistics import median
+
+from ctxbudget.core.conversation import Format
+from ctxbudget.v1 import budget_pb2 as pb
+from tests.benchmarks.cost import prompts
+from tests.benchmarks.cost.rig import Agent, each_of, running_rig
+from tests.benchmarks.cost.table import Most, ratio_row
+from tests.engine.fitting.histories import write_response
+
+ROUNDS = 5
+AT_ONCE = 8
+AGENTS = {1: 32, 10: 8}  # for each scale of the history
+# 460 KB is about 110,000 tokens, so the history has just outgrown this. It is scaled alike.
+SMALL_WINDOW = 100_000
+BESIDE_DECIDE, TENFOLD = Most(3), Most(12)
+
+
+class _Conversation:
+    """Its history has been priced before, but for the step that each request adds."""
+
+    def __init__(self, rig, scale, **fields):
+        self.agent, self._body = Agent(rig.stub, **fields), prompts.whole(scale=scale)
+        self._asked = None
+
+    def _next_request(self):
+        self._body = prompts.with_a_step(self._body)
+        return self._body
+
+    async def decide(self):
+        await self.agent.decide(self._next_request())
+
+    async def change_nothing(self):
+        reply = await self.agent.fit(self._next_request())
+        assert reply.status == pb.FIT_STATUS_FITS and not reply.body, reply.status
+
+    async def ask(self):
+        self._asked = await self.agent.fit(self._next_request())
+        assert self._asked.status == pb.FIT_STATUS_SUMMARY_NEEDED, self._asked.status
+
+    async def answer(self):
+        summary = prompts.summary()
+        response = write_response(Format.OPENAI_CHAT, f"<summary>{summary}</summary>")
+        answer = {"response": {"body": json.dumps(response).encode()}}
+        reply = await self.agent.fit(
+            self._body,
+            continuation=self._asked.continuation,
+            summary_answers=[answer] * len(self._asked.summary_calls),
+        )
+        assert _summary_remedy(reply).reused is False
+
+    async def reuse(self):
+        assert _summary_remedy(await self.agent.fit(self._next_request())).reused
+
+
+def _summary_remedy(reply):
+    assert reply.status == pb.FIT_STATUS_FITS and reply.body, reply.status
+    return next(each for each in reply.remedies if each.kind == pb.REMEDY_KIND_SUMMARIZED)
+
+
+ROUND_KINDS = {
+    _Conversation.change_nothing: "Fit on 460 KB, a round that changes nothing",
+    _Conversation.reuse: "a round that reuses a view",
+    _Conversation.ask: "a round that asks for a summary",
+    _Conversation.answer: "a round that takes its answer",
+}
+
+
+async def _round(rig, scale):
+    """The cost of each kind of call, for conversations that are new to the store."""
+    deciding, fitting, outgrown = (
+        [_Conversation(rig, scale, **fields) for _ in range(AGENTS[scale])]
+        for fields in ({}, {}, {"context_window": SMALL_WINDOW * scale})
+    )
+    await each_of(fitting, _Conversation.change_nothing, AT_ONCE)  # so that each has a past
+    calls = {
+        _Conversation.decide: deciding,
+        _Conversation.change_nothing: fitting,
+        _Conversation.ask: outgrown,
+        _Conversation.answer: outgrown,
+        _Conversation.reuse: outgrown,
+    }
+    return {call: (await rig.cost(own, call, AT_ONCE)).server_ms for call, own in calls.items()}
+
+
+async def fit():
+    samples = defaultdict(list)
+    async with running_rig() as rig:
+        for scale in AGENTS:
+            await _Conversation(rig, scale).change_nothing()
+        for _ in range(ROUNDS):
+            for scale in AGENTS:
+                for call, cost in (await _round(rig, scale)).items():
+                    samples[call, scale].append(cost)
+    ms = {name: median(values) for name, values in samples.items()}
+    for call, work in ROUND_KINDS.items():
+        whole = ms[_Conversation.decide, 1]
+        yield ratio_row(work, ms[call, 1], "a whole Decide", whole, BESIDE_DECIDE)
+        yield ratio_row("the same, on 4.6 MB", ms[call, 10], "460 KB", ms[call, 1], TENFOLD)
