@@ -22,7 +22,13 @@ def go_driver(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def drivers(request):
+def started():
+    """The drivers that are running, by language."""
+    return {}
+
+
+@pytest.fixture(scope="session")
+def drivers(request, started):
     """Gives each language's driver, which starts at its first use."""
     commands = {
         "python": lambda: (sys.executable, HERE / "drivers/driver.py", "sync"),
@@ -30,7 +36,6 @@ def drivers(request):
         "typescript": lambda: ("node", request.getfixturevalue("node_project") / "driver.mjs"),
         "go": lambda: (request.getfixturevalue("go_driver"),),
     }
-    started = {}
 
     def driver_of(language):
         if language not in started:
@@ -50,9 +55,14 @@ def driver(request, drivers):
 
 
 @pytest.fixture
-def tap(replicas):
+def tap(replicas, started):
     with Tap(replicas[0]) as tap:
         yield tap
+        # A report that was left waiting for this tap would hold up the driver's next test.
+        tap.faults, tap.broken = [], {}
+        for driver in started.values():
+            if driver.address == tap.address:
+                driver.attempt("flush")
 
 
 @pytest.fixture(scope="session")

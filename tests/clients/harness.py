@@ -47,6 +47,7 @@ class Driver:
     def __init__(self, *command, **env):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self._process = subprocess.Popen(command, env=clean_environment(**env), **pipes)
+        self.address = None
 
     def __enter__(self):
         return self
@@ -78,6 +79,7 @@ class Driver:
         """Connect, and open a new Chat Completions session. Returns its id."""
         options = {"address": address, "api_key": KEY, "timeout": PATIENCE, **options}
         self.connect(env=env or {}, options=options)
+        self.address = address
         session_id = unique("session")
         self.open(id=session_id, format="OPENAI_CHAT", options={})
         return session_id
