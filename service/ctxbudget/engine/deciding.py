@@ -141,13 +141,15 @@ class Decider(Struct):
         keys: SessionKeys,
         forecast: Forecast | None,
     ) -> Verdict:
-        budgets = self.repository.budgets
-        if verdict.action <= Action.REDUCE_OUTPUT or subject.observing:
-            # Fit does the waiting, and a signed request cannot go there. Only Fit sets `opening`.
-            can_wait = subject.query.will_fit and bool(estimated.request.opening)
-            claim = claims.claim_of(subject, estimated, verdict, keys)._replace(can_wait=can_wait)
+        budgets, may_be_sent = self.repository.budgets, verdict.action <= Action.REDUCE_OUTPUT
+        # A signed request cannot go to Fit, even if it needs to. Only Fit sets `opening`.
+        has_fit = subject.query.will_fit and bool(estimated.request.opening)
+        claim = claims.claim_of(subject, estimated, verdict, keys)._replace(can_wait=has_fit)
+        if subject.observing or (may_be_sent and not verdict.fit_needed):
             return claims.ruled(verdict, await budgets.reserve(claim, forecast))
-        claim = claims.least_claim(subject, estimated, keys)
+        # Nothing is reserved, as that would stand in the way of the summary that it may need.
+        if has_fit or not may_be_sent:
+            claim = claims.least_claim(subject, estimated, keys)
         return claims.ruled(verdict, await budgets.check(claim, forecast))
 
 

@@ -30,6 +30,7 @@ SETTINGS = {
     "racing": budgets(DAILY),
     "hedged": budgets(DAILY),
     "unsent": budgets({"per": "tenant", "tokens": 400_000}),
+    "detoured": budgets({"per": "tenant", "tokens": 20_000}),
     "failing": budgets(DAILY),
     "observed": budgets(DAILY),
     "crashed": budgets(DAILY, ledger={"reservation_seconds": 1}),
@@ -100,6 +101,13 @@ def test_nothing_stays_reserved_for_a_request_that_is_not_to_be_sent(pair):
     agent.estimate(150_000)
     other = agent_of(pair, "unsent", context_window=10**6)
     wait_until(lambda: not is_refused(other, 300_000), "the forecast is withdrawn")
+
+
+def test_nothing_stays_reserved_for_a_request_that_goes_to_fit_first(pair):
+    agent = agent_of(pair, "detoured", context_window=8_000, max_output_tokens=3_000)
+    decided = agent.decide(6_000, will_fit=True)
+    assert (decided.action, decided.fit_needed) == (pb.ACTION_REDUCE_OUTPUT, True)
+    wait_until(lambda: not is_refused(agent_of(pair, "detoured"), 15_000), "it is withdrawn", 10)
 
 
 def test_an_error_gives_the_room_back(pair):
