@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 
 import pytest
 
@@ -286,6 +287,14 @@ def test_a_summary_model_is_asked_first_and_the_agents_own_if_that_is_refused(ca
         ["SUMMARIZED"],
         "gpt-4o",
     )
+
+
+def test_a_small_merging_call_is_not_sized_by_the_agents_large_anchor(caller):
+    agent = caller(18_000, model=f"alias-{uuid.uuid4().hex}")
+    for steps in (10, 24):
+        decided = agent.decide((CHAT, write_body(CHAT, marked(steps))))
+        agent.record(decided, int(decided.measurement.local_tokens * (1.1 + steps / 200)))
+    assert fit(agent, CHAT, write_body(CHAT, marked(50))).kinds == ["SUMMARIZED"]
 
 
 def test_a_summarys_cost_is_the_providers_own_count(caller):

@@ -103,7 +103,7 @@ def test_with_no_proof_summaries_stop_and_a_warning_names_the_message(caller, ch
         warnings += [
             w.message for w in reply.decision.measurement.warnings if w.code == "HISTORY_UNSTABLE"
         ]
-    assert len(worker.asked) <= 4
+    assert len(worker.asked) <= 6  # the first change costs one more summary, in parts
     assert re.match(r"Message \d+ keeps changing", warnings[0])
 
 

@@ -19,6 +19,9 @@ from ctxbudget.formats.edited_request import EditedRequest, Rendered
 from ctxbudget.pricing import Priced
 from ctxbudget.pricing.effort import checkpoint
 
+# A generation that no session reaches.
+_NO_ANCHOR = 2**64 - 1
+
 
 class Candidate(NamedTuple):
     """A body that could be sent."""
@@ -61,9 +64,12 @@ class Candidates:
         return self._candidate(measured.edits, rendered, subject, estimated.priced, facts)
 
     def measure_summary_request(
-        self, subject: Subject, snapshot: StoredSnapshot, body: bytes
+        self, subject: Subject, snapshot: StoredSnapshot, body: bytes, quoted: bool
     ) -> Estimated:
-        subject = replace(subject, query=replace(subject.query, max_output=None))
+        # A quoted history has nothing in common with the request that the anchor is of.
+        generation = _NO_ANCHOR if quoted else subject.query.generation
+        query = replace(subject.query, max_output=None, generation=generation)
+        subject = replace(subject, query=query)
         subject, priced = self._price(subject, body)
         return measure(subject, priced, self._keys, snapshot, FitFacts(opening=self._facts.opening))
 

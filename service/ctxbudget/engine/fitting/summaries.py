@@ -119,7 +119,7 @@ class Summaries:
         assert job is not None
         form = job.form if job.form in self._ladder else await self._working_form()
         assert form is not None
-        subject, snapshot = setting.subject, state.now.estimated.snapshot
+        subject, snapshot = state.now.subject, state.now.estimated.snapshot
         if form.other_model:
             subject = subject.for_model(self._other_model)
             snapshot = await setting.snapshot_of(subject, progress.session_id)

@@ -65,7 +65,7 @@ class SummaryCalls(Struct, kw_only=True):
     instruction: str
     asks_for_usage: bool
     at_once: int
-    measure: Callable[[bytes], Estimated]
+    measure: Callable[[bytes, bool], Estimated]  # of a body, and whether it quotes its history
 
     def plan(self, job: Job) -> Planned:
         """It has no calls where none is small enough."""
@@ -79,7 +79,7 @@ class _Planning:
         self._transcripts: dict[int, list[tuple[str, str]]] = {}
         # A request with nothing in it shows the model's limits, and what the system prompt costs.
         bare = Asking(given.form, given.model, None, given.asks_for_usage)
-        empty = given.measure(quoting_request(self._request, self._instruction, bare))
+        empty = given.measure(quoting_request(self._request, self._instruction, bare), True)
         self._budget, self._output_cap = empty.assessment.budget, empty.assessment.facts.output_cap
         self._room = min(self._budget.hard_limit, job.largest_call or self._budget.hard_limit)
         keeps_system = (
@@ -120,7 +120,7 @@ class _Planning:
             body = continuing_request(
                 self._request, given.edits, job.keep_from, self._instruction, asking
             )
-            return self._sized(body, output)
+            return self._sized(body, output, quoted=False)
 
         # Another thinking budget would void the cache, so the output must leave room for this one.
         least = self._least_output(self._request.prompt.thinking_budget or 0)
@@ -193,7 +193,9 @@ class _Planning:
         text = summary_texts.quoting_text(self._instruction, sections)
         share = 2 if self._job.more_output else 4
         output = min(self._wanted_output(self._least_output(0)), self._budget.total_limit // share)
-        return self._sized(quoting_request(self._request, text, self._asking_for(output)), output)
+        return self._sized(
+            quoting_request(self._request, text, self._asking_for(output)), output, quoted=True
+        )
 
     def _least_output(self, thinking: int) -> int:
         own = self._job.summary_tokens * OUTPUT_PER_SUMMARY_TOKEN
@@ -214,8 +216,8 @@ class _Planning:
         sets_one = own is not None or self._job.more_output
         return self._asking._replace(output=output if sets_one and output != own else None)
 
-    def _sized(self, body: bytes, output: int) -> _Sized:
-        estimated, budget = self._given.measure(body), self._budget
+    def _sized(self, body: bytes, output: int, *, quoted: bool) -> _Sized:
+        estimated, budget = self._given.measure(body, quoted), self._budget
         totals, tokens = estimated.priced.totals, estimated.assessment.measurement.upper_bound
         sizes = (
             (tokens, max(1, min(self._room, budget.total_limit - output))),
