@@ -41,11 +41,25 @@ def command(remote: Remote, session: str, tenant: str, as_json: bool) -> None:
         rows += _decision(last)
     fitted = age(found.last_fitted_at_unix_ms)
     rows += [("Fitted", f"{each.explanation} ({fitted} ago)") for each in found.last_remedies]
-    out.print(facts(rows + _spent(found) + _learned(found)))
+    out.print(facts(rows + _remembered(found) + _spent(found) + _learned(found)))
     if found.timeline:
         out.print()
         out.print("Timeline", style="bold")
         out.print(_timeline(found))
+
+
+def _remembered(found: pb.InspectResponse) -> list[Row]:
+    if not found.HasField("remembered"):
+        return []
+    kept = found.remembered
+    takes = (
+        f"{kept.user_words_tokens:,} tokens of the user's words, {kept.plans_tokens:,} of plans "
+        f"and skills, {kept.names_tokens:,} of names, {kept.recalled_tokens:,} recalled"
+    )
+    rows: list[Row] = [("Remembered", takes)]
+    if kept.recalls:
+        rows.append(("Recalls", f"{kept.recalls_found:,} of {kept.recalls:,} found something"))
+    return rows
 
 
 def _spent(found: pb.InspectResponse) -> list[Row]:

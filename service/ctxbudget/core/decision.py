@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from ctxbudget.core.counting.measure import Measurement
 from ctxbudget.core.fitting.edits import LastFit
+from ctxbudget.core.fitting.kept import Remembered
 from ctxbudget.core.policy import Budget, Partition
 from ctxbudget.core.priced import Breakdown
 from ctxbudget.core.stored.state import AnchorKey, Record
@@ -31,6 +32,7 @@ class Decision(Record, frozen=True):
     compaction: Compaction
     planned: int | None = None  # as in `Previous`
     last_fit: LastFit | None = None
+    remembered: Remembered | None = None
 
     @property
     def pressure(self) -> float:

@@ -15,6 +15,7 @@ MAX_REQUEST_BYTES = 32 * 2**20
 
 EstimatorKind = Literal["family", "rind", "dsh", "heuristic"]
 Fraction = Annotated[float, Meta(gt=0, le=1)]
+Share = Annotated[float, Meta(ge=0, le=0.5)]
 RatioRule = Literal["learned", "anchor", "fixed"]
 
 
@@ -51,6 +52,12 @@ class Policy(Struct, frozen=True, kw_only=True):
     summary_model: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
     # For an agent whose tool output comes as user messages: Fit may shorten the latest.
     shorten_user_messages: bool = False
+    # The shares of the window for what is remembered of cut history. 0 turns one off. The user's
+    # first message and the request under way stay in any case, and are no part of the first.
+    user_words_ratio: Share = 0.15
+    plans_ratio: Share = 0.1
+    names_ratio: Share = 0.06
+    recall_ratio: Share = 0.08
     # Fit changes nothing, and only records what it would have done.
     observe: bool = False
     system_ratio: Fraction = 0.15

@@ -18,6 +18,7 @@ from ctxbudget.engine.sessions import Sessions
 from ctxbudget.engine.workers import Workers
 from ctxbudget.formats.digests import Digester
 from ctxbudget.pricing import Meter
+from ctxbudget.recall.history import new_cache
 from ctxbudget.store.base import Store
 from ctxbudget.store.memory import MemoryStore
 
@@ -37,7 +38,8 @@ class Engine:
         self, store: Store | None = None, events: Events | None = None, cache_bytes: int = 2**27
     ) -> None:
         events = events or Events()
-        self.meter, self.workers = Meter(cache_bytes), Workers(events)
+        self.meter, self.workers = Meter(cache_bytes - cache_bytes // 4), Workers(events)
+        self.skims = new_cache(cache_bytes // 4)
         self.repository = Repository(store or MemoryStore(), events)
         self.shelf = self.repository.shelf
         self.sessions = Sessions(self.repository, events)
@@ -47,7 +49,7 @@ class Engine:
         self.record, self.record_unchecked = reporter.record, reporter.record_unchecked
         self.statements = self.repository.statements
         answers = Answers(reporter, self.workers)
-        self.fit = Fitter(decider, answers, self.shelf, Digester(), events).fit
+        self.fit = Fitter(decider, answers, self.shelf, Digester(), self.skims, events).fit
 
     async def __aenter__(self) -> Self:
         return self

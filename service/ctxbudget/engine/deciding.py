@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -9,6 +10,7 @@ from msgspec.structs import asdict, replace
 from ctxbudget.core import timeline
 from ctxbudget.core.decision import Decision
 from ctxbudget.core.fitting.edits import LastFit, Remedy
+from ctxbudget.core.fitting.kept import Remembered
 from ctxbudget.core.verdicts.answers import Action, Verdict, VerdictInput
 from ctxbudget.core.verdicts.rules import judge
 from ctxbudget.core.verdicts.sending import judge_sending, needs_fit
@@ -22,6 +24,7 @@ from ctxbudget.engine.spend import claims
 from ctxbudget.engine.spend.reserving import Forecast
 from ctxbudget.engine.workers import Work
 from ctxbudget.pricing import Priced
+from ctxbudget.recall.due import is_recall_due
 from ctxbudget.tenants import Tenant
 
 
@@ -65,7 +68,7 @@ class Decider(Struct):
             estimated = await self._measure(subject, priced, keys, snapshot)
             facts, count = estimated.assessment.facts, subject.prompt.message_count
             run = self.measurer.workers.run_if_slow
-            verdict = await run(tenant.name, Work.MESSAGES, count, lambda: _judge(facts))
+            verdict = await run(tenant.name, Work.MESSAGES, count, lambda: _judge(facts, priced))
             if tenant.spend.budgets:
                 verdict = await self._within_budgets(subject, estimated, verdict, keys, forecast)
         except Exception:  # a cancelled call may be a hedge, whose twin needs the reservation
@@ -86,11 +89,14 @@ class Decider(Struct):
         verdict: Verdict,
         *,
         remedies: Sequence[Remedy] = (),
+        remembered: Remembered | None = None,
     ) -> Decided:
         """Makes a verdict the session's last decision. `remedies` are those that Fit has added."""
         tenant, query, assessment = subject.tenant, subject.query, estimated.assessment
         now_ns, last = time.time_ns(), estimated.snapshot.last
         last_fit = LastFit(tuple(remedies), now_ns) if remedies else last and last.last_fit
+        if query.after_ticket and last:
+            remembered = last.remembered  # it extends the request that Fit wrote
         decision = Decision(
             session_id=query.session_id,
             key=assessment.key,
@@ -107,6 +113,7 @@ class Decider(Struct):
             last_fit=last_fit or None,
             compaction=assessment.facts.compaction,
             planned=verdict.planned,
+            remembered=remembered,
         )
         keys = session_keys(tenant.name, query.session_id)
         self.repository.keep_decision(tenant, keys, decision, estimated.snapshot)
@@ -153,10 +160,10 @@ class Decider(Struct):
         return claims.ruled(verdict, await budgets.check(claim, forecast))
 
 
-def _judge(facts: VerdictInput) -> Verdict:
+def _judge(facts: VerdictInput, priced: Priced) -> Verdict:
     if facts.sending is None:
         return judge(facts)
     verdict = judge_sending(facts, facts.sending)
-    if needs_fit(facts, facts.sending, verdict):
+    if needs_fit(facts, facts.sending, verdict, partial(is_recall_due, priced)):
         return replace(verdict, plan=None, shrink=(), fit_needed=True)
     return verdict

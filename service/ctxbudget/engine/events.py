@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum, auto
 
 from ctxbudget.core.fitting.edits import Remedy
+from ctxbudget.core.fitting.kept import Recalled, Remembered
 from ctxbudget.core.spend.budgets import Standing
 from ctxbudget.core.spend.denials import Denial
 from ctxbudget.core.spend.figures import Figures, Purpose
@@ -38,6 +39,11 @@ class Events:
 
     def view_used(self, tenant: str, outcome: ViewUse) -> None:
         """Something became of a view."""
+
+    def remembered(
+        self, tenant: str, remembered: Remembered, window: int, searches: Sequence[Recalled]
+    ) -> None:
+        """Fit cut a request or searched what it had cut, and the request now holds this of it."""
 
     def limit_learned(
         self,

@@ -1,6 +1,7 @@
 """A request as it was sent, rendered with a fitting's edits. Other messages keep their bytes."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -8,11 +9,14 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from ctxbudget.core.conversation import Message, Role
+from ctxbudget.core.conversation import Message, Role, Text
 from ctxbudget.core.errors import InvalidInputError
-from ctxbudget.core.fitting import texts
-from ctxbudget.core.fitting.edits import Edits, MessageEdit, Replacement
+from ctxbudget.core.fitting import notes, texts
+from ctxbudget.core.fitting.edits import Edits, MessageEdit
+from ctxbudget.core.fitting.kept import Recalled
 from ctxbudget.core.fitting.layout import Place, Written, lay_out
+from ctxbudget.core.fitting.refs import digest_of
+from ctxbudget.core.fitting.shortening import blanked, shortened
 from ctxbudget.core.fitting.sizing import Contents
 from ctxbudget.core.priced import PricedMessage
 from ctxbudget.formats.cache_markers import without_markers
@@ -35,10 +39,20 @@ class Rendered(NamedTuple):
 
 
 class EditedRequest:
-    """It serves one call. What it works out about the history is kept for that long."""
+    """It serves one call. What it works out about the history is kept for that long.
+
+    `recall_tool` is that tool's name if the request lists it, and `quote` writes out what was
+    recalled into a message.
+    """
 
     def __init__(
-        self, prompt: RequestPrompt, body: bytes, entries: Sequence[PricedMessage], family: str
+        self,
+        prompt: RequestPrompt,
+        body: bytes,
+        entries: Sequence[PricedMessage],
+        family: str,
+        recall_tool: str,
+        quote: Callable[[int, Recalled], str],
     ) -> None:
         if prompt.wire_format.editor is None:
             raise InvalidInputError("prompt.provider_request.format", "can be measured, not fitted")
@@ -47,7 +61,7 @@ class EditedRequest:
         self._format, self._body, self._family = prompt.wire_format, body, family
         self._lone = not isinstance(prompt.fields.get(self._format.messages_key, []), list)
         self._contents: dict[int, Contents] = {}
-        self._spoken: dict[int, int] | None = None
+        self.recall_tool, self._quote = recall_tool, quote
 
     def render(self, edits: Edits) -> Rendered:
         return self.render_places(lay_out(self.roles, edits.replacement), edits)
@@ -58,8 +72,7 @@ class EditedRequest:
         for place in places:
             message: Object | None = None
             if place is Written.NOTE:
-                assert edits.replacement
-                message, place = self._note(edits.replacement, edits), -1
+                message, place = self._note(edits), -1
             elif place is Written.BRIDGE:
                 message, place = self._bridge(), -1
             elif place in edits.messages or self._lone:
@@ -138,45 +151,43 @@ class EditedRequest:
         return dict(message)
 
     def contents(self, index: int) -> Contents:
-        def noting(lengths: list[int], text: str) -> str:
-            lengths.append(len(text))
+        def noting(text: str) -> str:
+            own.append(len(text))
             return text
 
         if index not in self._contents:
-            message, results, own = self.decoded(index), list[int](), list[int]()
-            self.editor.rewrite_results(message, partial(noting, results))
-            self.editor.rewrite_text(message, partial(noting, own))
-            if note := texts.read_note(self._own_text(index)):
+            message, own = self.decoded(index), list[int]()
+            results = list(map(len, self.editor.result_texts(message)))
+            self.editor.rewrite_text(message, noting)
+            if note := notes.read_note(self._own_text(index)):
                 own = [len(note.words)]
             media = _MORE_THAN_ANY - self.editor.remove_media(message, _MORE_THAN_ANY, "")
             self._contents[index] = Contents(results, own, media)
         return self._contents[index]
 
-    def spoken(self) -> Mapping[int, int]:
-        """The local tokens of the user's own words, in each message that has some."""
-        if self._spoken is None:
-            users = (
-                i for i, e in enumerate(self.entries) if e.role is Role.USER and not e.superseded
-            )
-            sizes = ((index, self._spoken_tokens(index)) for index in users)
-            self._spoken = {index: size for index, size in sizes if size is not None}
-        return self._spoken
-
-    def earlier_summary(self, keep_from: int) -> str:
-        """The summary in a note that the caller has kept among its messages."""
-        typed = (i for i in range(keep_from) if self.roles[i] is Role.USER)
-        note = texts.read_note(self._own_text(index)) if (index := next(typed, -1)) >= 0 else None
-        return note.summary if note else ""
-
-    def _spoken_tokens(self, index: int) -> int | None:
+    def user_tokens(self, index: int) -> int:
+        """The local tokens of a user's message without its results, or of a note's words."""
         entry = self.entries[index]
         tokens = max(0, entry.tokens - sum(tokens for _, tokens in entry.results))
-        if not entry.results and texts.MARK.encode() not in bytes(self.prompt.messages[index]):
-            return tokens
-        text = self._own_text(index)
-        if note := texts.read_note(text):
-            return tokens * len(note.words) // len(text) if note.words else None
-        return tokens if text.strip() or not entry.results else None
+        if index == self._first_of_user and (note := self.earlier_note(index + 1)):
+            return tokens * len(note.words) // len(self._own_text(index))
+        return tokens
+
+    def earlier_note(self, keep_from: int) -> notes.Note | None:
+        """A note that the caller has kept among its messages."""
+        first = self._first_of_user
+        return notes.read_note(self._own_text(first)) if first < keep_from else None
+
+    def pinned_words(self, edits: Edits) -> list[notes.Words]:
+        return [self._words(index, edits.of(index)) for index in self._pinned_users(edits)]
+
+    def note_text(self, edits: Edits) -> str:
+        assert edits.replacement
+        return notes.note_text(edits.replacement, self.pinned_words(edits), self.recall_tool)
+
+    @cached_property
+    def _first_of_user(self) -> int:
+        return self.roles.index(Role.USER) if Role.USER in self.roles else _MORE_THAN_ANY
 
     @cached_property
     def _raw_fields(self) -> dict[str, Raw]:
@@ -188,21 +199,31 @@ class EditedRequest:
     def _own_text(self, index: int) -> str:
         return texts.own_text(self.prompt.parse_message(index))
 
-    def _note(self, replacement: Replacement, edits: Edits) -> Object:
-        words, attachments = [], []
-        for index in replacement.pinned:
-            if self.roles[index] is not Role.USER:
-                continue
-            edit = edits.of(index)
-            if note := texts.read_note(self._own_text(index)):
-                text = texts.head_and_tail(note.words, edit.longest_text or _MORE_THAN_ANY)
-            else:
-                text = texts.own_text(self.message(index, edit))
-            words.append(texts.Words(text, framed=note is not None))
+    def _pinned_users(self, edits: Edits) -> list[int]:
+        assert edits.replacement
+        return [index for index in edits.replacement.pinned if self.roles[index] is Role.USER]
+
+    def _words(self, index: int, edit: MessageEdit) -> notes.Words:
+        longest = _MORE_THAN_ANY if edit.longest_text is None else edit.longest_text
+        message = self.prompt.parse_message(index)
+        text = texts.own_text(message)
+        if note := notes.read_note(text):
+            start = text.index(note.words)
+            return notes.Words(shortened(text, longest, (start, start + len(note.words))), True)
+        if not edit.typed:
+            return notes.Words(texts.own_text(self.message(index, edit)), False)
+        own = enumerate(block.text for block in message.blocks if isinstance(block, Text))
+        typed = (shortened(text, longest, edit.typed[n]) for n, text in own if n in edit.typed)
+        return notes.Words("\n".join(typed), False)
+
+    def _note(self, edits: Edits) -> Object:
+        attachments = []
+        for index in self._pinned_users(edits):
             # What stands beside tool results belongs to them, and goes with their calls.
             if not self.entries[index].results:
-                attachments += self.editor.attachments(without_markers(self._edited(index, edit)))
-        return self.editor.user_message(texts.note_text(replacement, words), attachments)
+                message = without_markers(self._edited(index, edits.of(index)))
+                attachments += self.editor.attachments(message)
+        return self.editor.user_message(self.note_text(edits), attachments)
 
     def _bridge(self) -> Object:
         answers = (i for i in reversed(range(len(self.roles))) if self.roles[i] is Role.ASSISTANT)
@@ -210,17 +231,36 @@ class EditedRequest:
         return self.editor.bridge(texts.BRIDGE, latest)
 
     def _edited(self, index: int, edit: MessageEdit) -> Object:
+        """Texts are rewritten before media leave their notes, as a ref names a text as it came."""
         message, editor = self.decoded(index), self.editor
+        if edit.blanked or edit.recalled or edit.longest_result is not None:
+            editor.rewrite_results(message, self._result_rewriter(index, edit))
+        if edit.longest_text is not None:
+            editor.rewrite_text(message, partial(shortened, longest=edit.longest_text))
         if removed := _MORE_THAN_ANY if edit.blanked else edit.media_removed:
             editor.remove_media(message, removed, texts.REMOVED_MEDIA)
-        if edit.blanked:
-            editor.rewrite_results(message, lambda text: min(text, texts.BLANKED_RESULT, key=len))
-        if edit.longest_result is not None:
-            editor.rewrite_results(
-                message, partial(texts.head_and_tail, longest=edit.longest_result)
-            )
-        if edit.longest_text is not None:
-            editor.rewrite_text(message, partial(texts.head_and_tail, longest=edit.longest_text))
         if edit.without_citations:
             editor.strip_citations(message)
+        for recalled in edit.recalled:
+            if recalled.answering is None and (passages := self._quote(index, recalled)):
+                editor.append_text(message, passages)
         return message
+
+    def _result_rewriter(self, index: int, edit: MessageEdit) -> Callable[[str], str]:
+        answers = {
+            (each.answering.result, each.answering.twins_before): self._quote(index, each)
+            for each in edit.recalled
+            if each.answering
+        }
+        seen: Counter[str] = Counter()
+
+        def rewrite(text: str) -> str:
+            answer = answers.get((digest_of(text), seen[text])) if answers else None
+            seen[text] += 1
+            if answer:
+                return texts.REMOVED_RECALL if edit.blanked else answer
+            if edit.blanked:
+                return blanked(text)
+            return text if edit.longest_result is None else shortened(text, edit.longest_result)
+
+        return rewrite

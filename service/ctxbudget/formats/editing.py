@@ -5,6 +5,7 @@ An editor changes decoded messages in place. It decides nothing: `core.fit` says
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec import Raw
@@ -12,7 +13,7 @@ from msgspec import Raw
 from ctxbudget.core.conversation import MediaKind, Role
 from ctxbudget.formats.files import recognise_media
 from ctxbudget.jsontext.decoding import compact, decode, encode
-from ctxbudget.jsontext.shape import Object, tag_at
+from ctxbudget.jsontext.shape import Object, ShapeError, tag_at
 
 Path = tuple[str, ...]
 Rewrite = Callable[[str], str]
@@ -173,9 +174,33 @@ class Editor(ABC):
             blocks = content if isinstance(content, list) else [content]
             media = [block for block in objects(blocks) if self.is_media(block)]
             rest = (each for each in blocks if not (type(each) is dict and self.is_media(each)))
-            text = "\n".join(map(_readable, rest))
+            text, write = self.result_as_text(list(rest))
             if (rewritten := rewrite(text)) != text:
-                holder[key] = [self.text_block(rewritten), *media]
+                holder[key] = [write(rewritten), *media]
+
+    def result_as_text(self, blocks: list[object]) -> tuple[str, Callable[[str], Object]]:
+        """The text of a result's blocks, and how to make one block of another text."""
+        return "\n".join(map(_readable, blocks)), self.text_block
+
+    def result_texts(self, message: Object) -> list[str]:
+        """What `rewrite_results` would be given."""
+        texts = []
+
+        def noting(text: str) -> str:
+            texts.append(text)
+            return text
+
+        self.rewrite_results(message, noting)
+        return texts
+
+    def append_text(self, message: Object, text: str) -> None:
+        """Some hosts take only a string as content, so one that is a string stays so."""
+        content = message.get(self.content_key)
+        if isinstance(content, str):
+            message[self.content_key] = f"{content}\n\n{text}"
+        else:
+            blocks = content if isinstance(content, list) else [content]
+            message[self.content_key] = [*blocks, self.text_block(text)]
 
     def rewrite_text(self, message: Object, rewrite: Rewrite) -> None:
         """Rewrites what the speaker wrote, and documents that are plain text."""
@@ -219,6 +244,14 @@ def _remove_embedded_media(value: object, count: int, note: str) -> int:
     for child in value if isinstance(value, list) else holder.values():
         count = _remove_embedded_media(child, count, note) if count else 0
     return count
+
+
+def json_object(text: str) -> Object | None:
+    """The object that a text holds, if it is one."""
+    with suppress(ShapeError):
+        value = decode(text.encode(errors="replace"), 0)
+        return value if isinstance(value, dict) else None
+    return None
 
 
 def _readable(block: object) -> str:

@@ -44,13 +44,13 @@ class Priced:
     context_window: int | None  # set by this prompt, or by one that it was appended to
     cache_hits: int
     cache_misses: int
-    _prices: list[MessagePrice]
+    prices: list[MessagePrice]  # of this prompt's own messages
     _added: list[int]
     _keeps_past_reasoning: bool
 
     def entries(self) -> list[PricedMessage]:
         """One for each of this prompt's own messages."""
-        entries = list_entries(self._prices, self._added, self._keeps_past_reasoning)
+        entries = list_entries(self.prices, self._added, self._keeps_past_reasoning)
         return self.prompt.pair_results(entries)
 
 
@@ -170,7 +170,7 @@ class Job:
             context_window=state.context_window,
             cache_hits=count - misses,
             cache_misses=misses,
-            _prices=prices,
+            prices=prices,
             _added=added,
             _keeps_past_reasoning=keeps_past_reasoning(rules.replay, state.settings),
         )

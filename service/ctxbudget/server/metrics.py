@@ -9,6 +9,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from ctxbudget.core.errors import OverloadedError
 from ctxbudget.core.fitting.edits import Remedy
+from ctxbudget.core.fitting.kept import Recalled, Remembered
 from ctxbudget.core.priced import Breakdown
 from ctxbudget.core.spend.budgets import Standing
 from ctxbudget.core.spend.denials import Denial
@@ -225,6 +226,11 @@ class Metrics(EventLog):
 
     def view_used(self, tenant: str, outcome: ViewUse) -> None:
         self.fit.view_used(self.tenant(tenant).label, outcome)
+
+    def remembered(
+        self, tenant: str, remembered: Remembered, window: int, searches: Sequence[Recalled]
+    ) -> None:
+        self.fit.remembered(self.tenant(tenant).label, remembered, window, searches)
 
     def call_ended(self, tenant: str, seconds: float, queue_seconds: float) -> None:
         own = self.tenant(tenant)

@@ -66,7 +66,7 @@ async def running(settings: Settings) -> AsyncIterator[Bound]:
     async with AsyncExitStack() as stack:
         engine = Engine(_store(settings), metrics, settings.cache_mb * MIB)
         stack.push_async_callback(engine.close)
-        metrics.cache_bytes.set_function(lambda: engine.meter.cached_bytes)
+        metrics.cache_bytes.set_function(lambda: engine.meter.cached_bytes + engine.skims.bytes)
         metrics.reader_memory.set_function(readers().resident_bytes)
         load_tokenizers()
         load_prices()

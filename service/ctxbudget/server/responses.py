@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from msgspec.structs import asdict
+
 from ctxbudget.core.assessment import Assessment
 from ctxbudget.core.decision import Decision
 from ctxbudget.core.fitting.edits import Remedy
@@ -115,6 +117,8 @@ def inspect(inspection: Inspection) -> pb.InspectResponse:
         if last.last_fit:
             response.last_remedies.extend(map(remedy, last.last_fit.remedies))
             response.last_fitted_at_unix_ms = last.last_fit.fitted_ns // NS_PER_MS
+        if last.remembered:
+            response.remembered.CopyFrom(pb.Remembered(**asdict(last.remembered)))
     response.learned_limits.extend(map(_learned_limit, inspection.limits))
     for model, estimator, line, shared in inspection.lines:
         response.learned_ratios.add(

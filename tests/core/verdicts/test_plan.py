@@ -2,7 +2,7 @@ import pytest
 
 from ctxbudget.core.conversation import Role
 from ctxbudget.core.priced import PricedMessage
-from ctxbudget.core.verdicts.pins import Pins
+from ctxbudget.core.verdicts.pins import Pins, Speech
 from ctxbudget.core.verdicts.plan import Room, draw_plan, find_cuts
 from ctxbudget.core.verdicts.shrinking import level, oldest_media
 
@@ -72,12 +72,12 @@ def test_chunks_end_at_valid_cuts(room, chunk_starts):
     [
         (2_000, {0: None, 2: None, 3: None, 5: None, 7: None}),
         (550, {0: None, 5: None, 7: None}),
-        (300, {0: 200, 7: None}),
+        (300, {0: 180, 5: None, 7: None}),
     ],
 )
 def test_the_first_and_latest_messages_are_pinned_first_and_then_the_short_ones(allowance, pinned):
     entries = [USER, REPLY, SYSTEM, USER, REPLY, USER, REPLY, USER, REPLY]
-    pins = Pins(entries, {0: 400, 3: 200, 5: 20, 7: 100}, unscaled, allowance)
+    pins = Pins(entries, Speech({0: 400, 3: 200, 5: 20, 7: 100}, between=500), unscaled, allowance)
     assert pins.before(8, allowance) == pinned
 
 

@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from ctxbudget.core.fitting import texts
+from ctxbudget.core.fitting import notes, texts
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.engine.fitting.histories import (
     ANTHROPIC,
@@ -105,7 +105,7 @@ def test_a_summary_replaces_the_old_history_and_keeps_what_the_user_said(caller,
     assert sorted(in_order, key=said.index) == list(in_order)
     (summary,) = (each for each in messages_of(format, result.reply.body) if SUMMARY in str(each))
     assert summary["role"] == "user"
-    assert texts.MARK in str(summary)
+    assert notes.MARK in str(summary)
     # The last message, indented as it was sent.
     assert json.dumps(messages_of(format, sent)[-1], indent=1).replace("\n", "\n  ") in said
 

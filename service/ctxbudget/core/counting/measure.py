@@ -90,6 +90,10 @@ class Measurement(Struct, frozen=True, array_like=True):
         """Other content, which may be larger than the prompt, at the prompt's rate."""
         return local * (self.tokens - self.hidden) // (self.local or 1)
 
+    def as_local(self, tokens: int) -> int:
+        """The reverse of `at_rate`."""
+        return tokens * self.local // max(1, self.tokens - self.hidden)
+
     def breakdown(self, local: Breakdown) -> Breakdown:
         if self.tokens == sum(local):
             return local

@@ -7,7 +7,7 @@ The *ceiling* is the most that can be sent with room for the response and for ou
 request that the provider would take is left alone even above it, but a remedy aims below it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Protocol
 
@@ -23,8 +23,11 @@ from ctxbudget.core.fitting.edits import (
     Step,
     joined,
 )
+from ctxbudget.core.fitting.notes import Note
+from ctxbudget.core.fitting.replacing import Memory, Replacer
 from ctxbudget.core.fitting.sizing import Contents, shorten
 from ctxbudget.core.fitting.summary_texts import LONGEST_SUMMARY
+from ctxbudget.core.policy import Policy
 from ctxbudget.core.priced import PricedMessage
 from ctxbudget.core.verdicts.answers import Action, Cause, Verdict, VerdictInput
 from ctxbudget.core.verdicts.output import trusted_tokens
@@ -37,8 +40,8 @@ OVERSIZED_SHARE = 1 / 3
 UNEXPLAINED_SHARE = 0.7
 # A summary is prepared only where it will free this share of the prompt.
 PREPARED_GAIN = 0.25
-# The note's own words: those around its sections, and those around each of the user's messages.
-FRAME_TOKENS, REQUEST_FRAME_TOKENS = 130, 10
+# The note's own words, around its sections.
+FRAME_TOKENS = 130
 SMALLEST_BLANKED = 64
 SHORTEST_SUMMARY = 32
 # Lowering the output below this would end the agent's answer before it says anything.
@@ -64,17 +67,14 @@ class Messages(Protocol):
 
     def contents(self, index: int) -> Contents: ...
 
-    def spoken(self) -> Mapping[int, int]:
-        """The local tokens of the user's own words, in each message that has some."""
-
-    def earlier_summary(self, keep_from: int) -> str:
-        """The summary in a note that the caller has kept among its messages."""
+    def earlier_note(self, keep_from: int) -> Note | None:
+        """A note that the caller has kept among its messages."""
 
 
 class Terms(Struct, frozen=True, kw_only=True):
     """What a fitting may do."""
 
-    summary_tokens: int  # the policy's
+    policy: Policy
     may_summarize: bool
     shortens_user_messages: bool
     chained: bool  # the history lives at the provider
@@ -116,7 +116,7 @@ def just_sent(entries: Sequence[PricedMessage]) -> list[int]:
 
 
 class Chooser:
-    def __init__(self, now: Measured, messages: Messages, terms: Terms) -> None:
+    def __init__(self, now: Measured, messages: Messages, memory: Memory, terms: Terms) -> None:
         self._now, self._messages, self._terms = now, messages, terms
         self._edits, self._verdict, facts = now.edits, now.verdict, now.facts
         self._tokens, self._scaled = facts.measurement.tokens, facts.measurement.at_rate
@@ -129,16 +129,17 @@ class Chooser:
 
         self._ceiling = self._find_ceiling()
         self._summary = max(
-            SHORTEST_SUMMARY, min(terms.summary_tokens, facts.budget.compact_at // 10)
+            SHORTEST_SUMMARY, min(terms.policy.summary_tokens, facts.budget.compact_at // 10)
         )
-        stand_in = self._summary if terms.may_summarize or now.edits.holds_text else 0
-        spoken = messages.spoken()
+        stand_in = self._summary if terms.may_summarize or now.edits.holds_summary else 0
+        self._replacer = Replacer(facts, terms.policy, memory)
+        self._line = min(facts.budget.compact_at, self._ceiling)
         self._planner = Planner(
             facts,
             self._entries,
-            spoken={i: self._scaled(size) + REQUEST_FRAME_TOKENS for i, size in spoken.items()},
+            speech=self._replacer.speech,
             stand_in=stand_in + FRAME_TOKENS,
-            line=min(facts.budget.compact_at, self._ceiling),
+            line=self._line,
         )
 
     def hopeless(self) -> Verdict | None:
@@ -188,7 +189,7 @@ class Chooser:
         if not self._cuts:
             return None
         retain = max(0, self._now.facts.budget.retain_tokens - growth_left)
-        keep_from = self._planner.choose(self._cuts, retain)
+        keep_from = self._planner.choose(self._cuts, retain, self._replacer.kept_tokens)
         gain = self._tokens - self._planner.left_by(keep_from)
         return keep_from if gain >= self._tokens * PREPARED_GAIN else None
 
@@ -212,29 +213,20 @@ class Chooser:
             entry = self._entries[index]
             if index < keep_from and entry.role in (Role.USER, Role.SYSTEM) and not entry.results:
                 pinned.setdefault(index, None)
-        spoken = self._messages.spoken()
-        latest = max(spoken, default=keep_from)
+        latest = max(self._replacer.speech.tokens, default=keep_from)
         # Words that stand beside the last tool results have just been sent too.
         is_new = latest == len(self._entries) - 1 and not self._terms.shortens_user_messages
         if is_new and latest in pinned:
             pinned[latest] = None
 
-        messages = {i: edit for i, edit in self._edits.messages.items() if i >= keep_from}
-        for index, size in pinned.items():
-            # A message that an earlier cut had shortened gets its full share again.
-            edits = Edits({index: MessageEdit(media_removed=self._edits.of(index).media_removed)})
-            if size is not None:
-                contents = {index: self._messages.contents(index)}
-                tokens = self._scaled(spoken[index])
-                edits = edits.with_messages(
-                    shorten(edits, contents, tokens=tokens, allowance=size, own_text=True)
-                )
-            if edits.of(index) != MessageEdit():
-                messages[index] = edits.of(index)
-        replacement = Replacement(
-            keep_from, tuple(sorted(pinned)), summary, joined(gaps), holds_latest=latest in pinned
-        )
-        return Edits(messages, replacement)
+        replacement = Replacement(keep_from, (), summary, joined(gaps))
+        roles = [entry.role for entry in self._entries]
+        edits = self._replacer.edits(self._edits, replacement, pinned, roles)
+        if squeezed or not (summary or gaps):  # in the latter case the summary is yet to come
+            return edits
+        # Half of what the cut frees below the line stays free for the steps that follow.
+        spare = (self._line - self._planner.left_by(keep_from)) // 2
+        return self._replacer.with_kept(edits, self._terms.volatile, spare)
 
     def _entries_as_edited(self) -> Sequence[PricedMessage]:
         """The whole history's entries, each at the size that it has now."""
@@ -313,7 +305,8 @@ class Chooser:
 
     def _shorten_oversized(self) -> Step | None:
         """Older results, each of which is larger than all that can be sent."""
-        allowance, changed = int(self._ceiling * OVERSIZED_SHARE), {}
+        allowance = int(self._ceiling * OVERSIZED_SHARE)
+        changed: dict[int, MessageEdit] = {}
         for index in range(self._kept_from, self._tail_from()):
             if (size := self._result_tokens(index)) > self._ceiling:
                 changed |= self._shorten([index], size, allowance)
@@ -365,7 +358,7 @@ class Chooser:
         if not self._cuts:
             return None
         retain = self._now.facts.budget.retain_tokens if self._terms.may_summarize else 2**62
-        keep_from = self._planner.choose(self._cuts, retain)
+        keep_from = self._planner.choose(self._cuts, retain, self._replacer.kept_tokens)
         # The pins and the summary can give way, so a cut that must be made is judged without them.
         left = self._planner.left_by(keep_from)
         if not may_be_sent(self._verdict) and not worth_sending(self._now):
@@ -391,7 +384,8 @@ class Chooser:
         earlier, count = self._edits.replacement, keep_from - self._start
         if self._terms.may_summarize:
             return Step(RemedyKind.SUMMARIZED, self.replacing(keep_from, "", ()), count)
-        summary = earlier.summary if earlier else self._messages.earlier_summary(keep_from)
+        summarised = earlier or self._messages.earlier_note(keep_from)
+        summary = summarised.summary if summarised else ""
         gaps = (*(earlier.gaps if earlier else ()), (self._kept_from, keep_from))
         edits = self.replacing(keep_from, summary, gaps)
         return Step(RemedyKind.TURNS_DROPPED, edits, keep_from - self._kept_from)

@@ -8,6 +8,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from ctxbudget.core.fitting.kept import MOST_RECALLS, Kept, Recalled
 from ctxbudget.core.usage import MAX_TOKENS, Count
 
 EnumNumber = Annotated[int, Meta(ge=0, le=255)]
@@ -87,6 +88,10 @@ class MessageEdit(Struct, frozen=True, array_like=True):
     # An answer's signed thinking and its citations refer to what stood before it.
     without_thinking: bool = False
     without_citations: bool = False
+    recalled: Annotated[tuple[Recalled, ...], Meta(max_length=MOST_RECALLS)] = ()
+    # Of a pinned message that also holds a harness's words: the stretch of each text, by its place
+    # among the message's own, that the user typed.
+    typed: dict[int, tuple[Count, Count]] = {}
 
     @property
     def remedies(self) -> set[RemedyKind]:
@@ -95,6 +100,7 @@ class MessageEdit(Struct, frozen=True, array_like=True):
             RemedyKind.MEDIA_REMOVED: self.media_removed > 0,
             RemedyKind.RESULTS_BLANKED: self.blanked,
             RemedyKind.THINKING_STRIPPED: self.without_thinking,
+            RemedyKind.RECALLED: bool(self.recalled),
         }
         return {kind for kind, applies in in_effect.items() if applies}
 
@@ -106,8 +112,9 @@ class Replacement(Struct, frozen=True, array_like=True):
     pinned: tuple[Count, ...]
     summary: str = ""
     gaps: tuple[Span, ...] = ()  # in no summary yet; the next one takes them in
-    # The last of the user's pinned messages was their latest when the cut was made.
-    holds_latest: bool = False
+    # So many of the user's pinned messages, the last ones, made up the request that was under way.
+    under_way: Count = 0
+    kept: Kept = Kept()
 
     def is_within(self, count: int) -> bool:
         return (
@@ -144,6 +151,10 @@ class Edits(Struct, frozen=True, array_like=True):
     @property
     def holds_text(self) -> bool:
         """Whether it would put text into a request that the request itself does not hold."""
+        return self.holds_summary or bool(self.replacement and self.replacement.kept != Kept())
+
+    @property
+    def holds_summary(self) -> bool:
         return bool(self.replacement and self.replacement.summary)
 
     @property
@@ -156,7 +167,7 @@ class Edits(Struct, frozen=True, array_like=True):
     @property
     def remedies(self) -> set[RemedyKind]:
         kinds = set[RemedyKind]().union(*(edit.remedies for edit in self.messages.values()))
-        if self.replacement and self.replacement.summary:
+        if self.holds_summary:
             kinds.add(RemedyKind.SUMMARIZED)
         if self.replacement and (self.replacement.gaps or not self.replacement.summary):
             kinds.add(RemedyKind.TURNS_DROPPED)

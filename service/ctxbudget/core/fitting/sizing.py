@@ -4,14 +4,14 @@ Only whole messages have a price, so the share of their characters that stays is
 engine measures the result, and a miss is corrected by the next step.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import ceil
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ctxbudget.core.fitting.edits import Edits, MessageEdit
-from ctxbudget.core.fitting.texts import SHORTEST_TEXT
+from ctxbudget.core.fitting.shortening import SHORTEST_TEXT, fair_cap
 
 # In a message with media, what it costs beyond this much for its text is put down to them.
 _TOKENS_PER_CHARACTER = 0.3
@@ -23,15 +23,6 @@ class Contents(NamedTuple):
     result_lengths: list[int]
     text_lengths: list[int]
     media: int
-
-
-def fair_cap(sizes: Sequence[int], total: int) -> int:
-    """The largest cap under which the sizes add up to `total`. Small ones thus stay whole."""
-    for index, size in enumerate(sorted(sizes)):
-        if size * (len(sizes) - index) > total:
-            return max(0, total // (len(sizes) - index))
-        total -= size
-    return max(sizes, default=0)
 
 
 def shorten(

@@ -13,7 +13,9 @@ from ctxbudget.core.conversation import (
     ToolCall,
     ToolResult,
 )
-from ctxbudget.core.fitting.texts import defused, head_and_tail, own_text, read_note
+from ctxbudget.core.fitting.notes import read_note
+from ctxbudget.core.fitting.shortening import SHORTEST_TEXT
+from ctxbudget.core.fitting.texts import defused, own_text
 
 DEFAULT_INSTRUCTION = (
     "Summarise the conversation so far, so that the work can go on from your summary alone. Keep "
@@ -30,6 +32,7 @@ LONGEST_SUMMARY = 2.5
 # With no frame, an answer of fewer bytes than this is more likely an apology than a summary.
 SHORTEST_UNFRAMED = 320
 
+_LEFT_OUT = "\n[... the middle of this summary was left out here to fit the context window ...]\n"
 _OPENING, _CLOSING = re.compile(r"<summary>", re.I), re.compile(r"</summary>", re.I)
 # An answer that repeats the instruction holds the frame too.
 _ECHO = re.compile(r"<summary>[\s`]*(?:and|\.\.\.|\u2026)[\s`]*</summary>", re.I)
@@ -109,4 +112,7 @@ def summary_in(answer: str, *, tokens: int, cut_off: bool) -> str:
         return ""
     # Bytes follow tokens more closely than characters do, across scripts.
     most_bytes = tokens * LONGEST_SUMMARY * CHARACTERS_PER_TOKEN
-    return head_and_tail(summary, int(len(summary) * most_bytes / len(summary.encode())))
+    each_end = max(SHORTEST_TEXT, int(len(summary) * most_bytes / len(summary.encode()))) // 2
+    if len(summary) <= 2 * each_end + len(_LEFT_OUT):
+        return summary
+    return summary[:each_end] + _LEFT_OUT + summary[-each_end:]

@@ -7,6 +7,7 @@ from ctxbudget.core.verdicts import shrinking
 from ctxbudget.core.verdicts.answers import Action, Cause, Verdict, VerdictInput
 from ctxbudget.core.verdicts.compactions import MAX_ROUNDS
 from ctxbudget.core.verdicts.output import allowed_output
+from ctxbudget.core.verdicts.pins import Speech
 from ctxbudget.core.verdicts.plan import (
     Cut,
     Plan,
@@ -106,7 +107,7 @@ class History:
         planner = Planner(
             self.facts,
             entries,
-            spoken=spoken,
+            speech=Speech(spoken),
             stand_in=self.summary,
             line=line,
             shortens_pins=False,

@@ -1,46 +1,55 @@
 """The messages that outlive a cut word for word: the user's, and system messages.
 
-Together they get an allowance of tokens. The user's first and latest come before all others, and
-are shortened if they pass it. The user's other messages follow, the short ones first, and system
-messages take what is left, the newest first.
+Together they get an allowance of tokens. The user's first message and the request under way come
+before all others, and are shortened if they pass it. The user's other messages have a share of
+their own, in which long ones give way before short ones. System messages take what is left, the
+newest first.
 """
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from ctxbudget.core.conversation import Role
 from ctxbudget.core.priced import PricedMessage
 from ctxbudget.core.verdicts.plan import history_start
 
-# Of the allowance, what the messages between the user's first and latest may take.
-BETWEEN_SHARE = 0.4
+# However long the first message and the latest are, the others keep this much of the allowance.
+BETWEEN_SHARE = 1 / 3
+# A message that has no room whole keeps its head and tail, if it can have this many tokens.
+SMALLEST_EXCERPT = 150
+
+
+class Speech(NamedTuple):
+    """What the user has said."""
+
+    tokens: Mapping[int, int]  # of their own words, in each message that has some
+    request_from: int | None = None  # the message that began the request under way
+    between: int = 0  # the most that the messages may take which are neither that nor the first
 
 
 class Pins:
-    """`spoken` gives the tokens of the user's own words in each message that has some."""
-
     def __init__(
         self,
         entries: Sequence[PricedMessage],
-        spoken: Mapping[int, int],
+        speech: Speech,
         scaled: Callable[[int], int],
         allowance: int,
     ) -> None:
-        self._entries, self._spoken, self._scaled = entries, spoken, scaled
-        self.allowance = allowance
-        indexes = sorted(spoken)
-        # Words that share a message with tool results do not take the place of the latest request.
-        alone = [index for index in indexes if not entries[index].results]
-        self._principal = {*alone[:1], *alone[-1:], *indexes[-1:]}
+        self._entries, self._spoken, self._scaled = entries, speech.tokens, scaled
+        self.allowance, self._between_most = allowance, speech.between
+        indexes = sorted(speech.tokens)
+        self._principal = {*indexes[:1], *indexes[-1:]} | (
+            speech.tokens.keys() & {speech.request_from}
+        )
         self._between = [index for index in indexes if index not in self._principal]
-        self._between_sums = [0, *accumulate(spoken[index] for index in self._between)]
+        self._between_sums = [0, *accumulate(speech.tokens[index] for index in self._between)]
 
     def tokens_before(self, keep_from: int) -> int:
         """The most that the user's pinned messages take. Its cost is not linear in them."""
         principal = sum(self._spoken[index] for index in self._principal if index < keep_from)
-        between = self._between_sums[bisect_left(self._between, keep_from)]
-        return min(principal + min(between, int(self.allowance * BETWEEN_SHARE)), self.allowance)
+        return min(principal + self._between_before(keep_from), self.allowance)
 
     def before(self, keep_from: int, allowance: int) -> dict[int, int | None]:
         """Each pinned message, and the tokens that it must shrink to. None where it stays whole."""
@@ -48,19 +57,30 @@ class Pins:
         principal = sorted(
             (i for i in self._principal if i < keep_from), key=self._spoken.__getitem__
         )
-        left = allowance
+        between = self._between[: bisect_left(self._between, keep_from)][::-1]
+        most = min(int(allowance * BETWEEN_SHARE), self._between_most)
+        whole, held_back = self._shortest(between, most)
+        principals_fit = sum(self._spoken[index] for index in principal) + held_back <= allowance
+        if (
+            len(whole) < len(between)
+            and not principals_fit
+            and held_back + SMALLEST_EXCERPT <= most
+        ):
+            held_back += SMALLEST_EXCERPT
+        left = allowance - held_back
         for place, index in enumerate(principal):
             size = self._spoken[index]
             pinned[index] = None if size <= left else left // (len(principal) - place)
             left -= size if size <= left else left // (len(principal) - place)
 
-        share = min(left, int(allowance * BETWEEN_SHARE))
-        between = reversed(self._between[: bisect_left(self._between, keep_from)])
-        for index in sorted(between, key=self._spoken.__getitem__):
-            if self._spoken[index] > share:
-                break
-            pinned[index] = None
-            share, left = share - self._spoken[index], left - self._spoken[index]
+        left += held_back
+        whole, taken = self._shortest(between, left)
+        pinned |= dict.fromkeys(whole)
+        spare, left = min(left, self._between_most) - taken, left - taken
+        excerpts = [index for index in between if index not in pinned][: spare // SMALLEST_EXCERPT]
+        for index in excerpts:
+            pinned[index] = spare // len(excerpts)
+            left -= spare // len(excerpts)
 
         for index in reversed(range(history_start(self._entries), keep_from)):
             entry = self._entries[index]
@@ -71,3 +91,13 @@ class Pins:
                 pinned[index] = None
                 left -= self._scaled(entry.tokens)
         return dict(sorted(pinned.items()))
+
+    def _between_before(self, keep_from: int) -> int:
+        return min(self._between_sums[bisect_left(self._between, keep_from)], self._between_most)
+
+    def _shortest(self, indexes: Sequence[int], most: int) -> tuple[list[int], int]:
+        """As many of these messages as fit whole, and what they take."""
+        ordered = sorted(indexes, key=self._spoken.__getitem__)
+        sums = [0, *accumulate(self._spoken[index] for index in ordered)]
+        count = bisect_right(sums, min(most, self._between_most)) - 1
+        return ordered[:count], sums[count]

@@ -5,12 +5,12 @@ follow it. The *room* lies between the fixed part of the prompt and the compacti
 the policy's recent history, and goes deeper where that would leave over 60% of the room filled.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 from ctxbudget.core.priced import PricedMessage
 from ctxbudget.core.verdicts.answers import VerdictInput
-from ctxbudget.core.verdicts.pins import Pins
+from ctxbudget.core.verdicts.pins import Pins, Speech
 
 TARGET_SHARE = 0.6
 # Of the room, what the pinned messages may take together.
@@ -24,7 +24,7 @@ class Planner:
 
     `facts` are of the prompt as it would be sent now. `entries` may reach back before that, to
     history which an earlier cut has already replaced. `stand_in` is the size of what takes the
-    place of the messages that are cut, and `spoken` is as in `Pins`.
+    place of the messages that are cut.
     """
 
     def __init__(
@@ -32,7 +32,7 @@ class Planner:
         facts: VerdictInput,
         entries: Sequence[PricedMessage],
         *,
-        spoken: Mapping[int, int],
+        speech: Speech,
         stand_in: int,
         line: int,
         shortens_pins: bool = True,
@@ -46,8 +46,8 @@ class Planner:
         self.worthwhile = int(facts.budget.usable * WORTHWHILE)
         allowance = int(room * PINNED_SHARE)
         if not shortens_pins:
-            spoken = {index: size for index, size in spoken.items() if size <= allowance}
-        self._pins = Pins(entries, spoken, self._scaled, allowance)
+            speech = Speech({i: size for i, size in speech.tokens.items() if size <= allowance})
+        self._pins = Pins(entries, speech, self._scaled, allowance)
 
     def kept(self, keep_from: int) -> int:
         return self._scaled(self._sums[-1] - self._sums[keep_from])
@@ -56,10 +56,10 @@ class Planner:
         """The most that the prompt takes after this cut, with the pins' full allowance."""
         return self._left_without_pins(keep_from) + self._pins.tokens_before(keep_from)
 
-    def choose(self, cuts: Sequence[int], retain: int) -> int:
-        """Of these cuts, shallowest first, the one to make."""
-        candidates = self.retaining(cuts, retain)
-        return next((cut for cut in candidates if self.left_by(cut) <= self.target), cuts[-1])
+    def choose(self, cuts: Sequence[int], retain: int, more: int = 0) -> int:
+        """Of these cuts, shallowest first, the one to make. It leaves room for `more` tokens."""
+        candidates, most = self.retaining(cuts, retain), self.target - more
+        return next((cut for cut in candidates if self.left_by(cut) <= most), cuts[-1])
 
     def retaining(self, cuts: Sequence[int], retain: int) -> Sequence[int]:
         """The deepest cut that keeps `retain` tokens, and those deeper still."""

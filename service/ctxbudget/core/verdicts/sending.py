@@ -6,6 +6,7 @@ counts only where somebody has asked for it. The answer comes from the prompt's 
 near the limit costs no more than any other.
 """
 
+from collections.abc import Callable
 from statistics import median_low
 
 from msgspec.structs import replace
@@ -73,8 +74,12 @@ def is_summary_due(facts: VerdictInput, sending: Sending) -> bool:
     return tokens + LEAD_STEPS * growth > limit
 
 
-def needs_fit(facts: VerdictInput, sending: Sending, verdict: Verdict) -> bool:
-    return verdict.action is not Action.CONTINUE or is_summary_due(facts, sending)
+def needs_fit(
+    facts: VerdictInput, sending: Sending, verdict: Verdict, is_recall_due: Callable[[], bool]
+) -> bool:
+    if verdict.action is not Action.CONTINUE or is_summary_due(facts, sending):
+        return True
+    return sending.outlook.is_cut and is_recall_due()
 
 
 def after_step(outlook: Outlook, tokens: int, messages: int) -> Outlook:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ctxbudget.core.fitting.edits import Edits, Remedies, Replacement
 from ctxbudget.core.fitting.job import Job, Position
+from ctxbudget.core.fitting.kept import Kept
 from ctxbudget.core.stored.ticket import Name
 from ctxbudget.core.usage import Count
 from ctxbudget.core.views.comparing import CONTEXT, MOST_CHANGED, Comparison, Outline
@@ -59,6 +60,7 @@ class View(Struct, frozen=True, array_like=True):
 class Serving(NamedTuple):
     view: View  # with the indexes of the request's history
     drifted: bool  # that history no longer holds all that the view was made from
+    agreed: int  # how many messages the two histories share, those after the cut included
 
     @property
     def origin(self) -> Origin:
@@ -92,8 +94,14 @@ def serve(
     if needed and not (named or harmless):
         shown = origin.proof.strength_in(history) if origin.proof else Strength.NONE
         if shown < needed:
-            return None
-    return Serving(_moved(view, compared), drifted)
+            replacement = view.edits.replacement
+            if view.job or replacement is None or replacement.summary:
+                return None
+            # A cut with no summary is of use without its text too.
+            edits = replace(view.edits, replacement=replace(replacement, kept=Kept()))
+            view = replace(view, edits=edits)
+    agreed = len(compared.moved) - len(compared.changed)
+    return Serving(_moved(view, compared), drifted, agreed)
 
 
 def _is_sound(view: View) -> bool:

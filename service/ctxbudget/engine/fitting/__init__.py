@@ -9,6 +9,8 @@
 | `progress`      | what a fitting carries from one round to the next                   |
 | `candidates`    | measuring the request under some edits, which commits nothing       |
 | `remedies`      | choosing a view to start from, and applying remedies one by one     |
+| `memory`        | what is drawn from the history that is cut, beside a summary        |
+| `recalling`     | the last step, which puts passages of that history in               |
 | `views`         | finding and keeping views, with the caller and on the shelf         |
 | `summaries`     | starting a summary, and going on with it                            |
 | `summary_calls` | the next summary requests, each of a size that its model takes      |

@@ -1,12 +1,14 @@
 """The answers with which a round of Fit ends. Only here is a decision committed."""
 
 import asyncio
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxbudget.core.fitting.choices import worth_sending
 from ctxbudget.core.fitting.edits import Remedy, RemedyKind
+from ctxbudget.core.fitting.kept import Recalled, Remembered
 from ctxbudget.core.priced import Notice
 from ctxbudget.core.stored.ticket import Outlook
 from ctxbudget.core.verdicts.answers import Action, Cause, Verdict
@@ -16,6 +18,7 @@ from ctxbudget.engine.events import Events, ViewUse
 from ctxbudget.engine.fitting.candidates import Candidate
 from ctxbudget.engine.fitting.messages import FitStatus, Fitted
 from ctxbudget.engine.fitting.progress import Progress
+from ctxbudget.engine.fitting.recalling import recall
 from ctxbudget.engine.fitting.remedies import State
 from ctxbudget.engine.fitting.setting import Setting
 from ctxbudget.engine.keys import session_keys
@@ -42,6 +45,11 @@ class Ending(Struct):
         if not (sendable or truncation):
             return await self.cannot_fit(state, now.measured.verdict)
 
+        remembered, searches = None, tuple[Recalled, ...]()
+        if sendable and progress.edits.covered and not setting.subject.observing:
+            (progress, now), searches, remembered = await setting.aside(
+                partial(recall, setting.remedies, state)
+            )
         now = setting.remedies.candidates.with_outlook(now, outlook)
         remedies, verdict, facts = _in_effect(progress), now.measured.verdict, now.measured.facts
         if verdict.action > Action.REDUCE_OUTPUT:
@@ -78,8 +86,11 @@ class Ending(Struct):
 
         body = await setting.aside(write) if now.rendered or output or truncation else None
         fitted, _ = await asyncio.gather(
-            self._commit(progress, now, verdict, remedies), self._keep(progress)
+            self._commit(progress, now, verdict, remedies, remembered), self._keep(progress)
         )
+        if remembered and (progress.changed or searches):
+            window = facts.budget.context_window
+            self.events.remembered(setting.tenant.name, remembered, window, searches)
         if fitted.status is not FitStatus.FITS or body is None:
             return fitted
         origins = now.rendered.origins if now.rendered else range(setting.prompt.message_count)
@@ -121,7 +132,12 @@ class Ending(Struct):
         return replace(fitted, observed=remedies)
 
     async def _commit(
-        self, progress: Progress, sent: Candidate, verdict: Verdict, remedies: tuple[Remedy, ...]
+        self,
+        progress: Progress,
+        sent: Candidate,
+        verdict: Verdict,
+        remedies: tuple[Remedy, ...],
+        remembered: Remembered | None = None,
     ) -> Fitted:
         subject = replace(
             sent.subject, query=replace(sent.subject.query, session_id=progress.session_id)
@@ -135,7 +151,9 @@ class Ending(Struct):
                 claim._replace(can_wait=can_wait)
             )
             verdict = claims.ruled(verdict, ruling)
-        decided = await self.decider.commit(subject, sent.estimated, verdict, remedies=news)
+        decided = await self.decider.commit(
+            subject, sent.estimated, verdict, remedies=news, remembered=remembered
+        )
         if news:
             self.events.fitted(subject.tenant.name, decided.model, news)
         if any(each.reused for each in remedies):

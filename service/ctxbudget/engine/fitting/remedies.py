@@ -17,6 +17,7 @@ from ctxbudget.core.verdicts.sending import input_limit
 from ctxbudget.core.views.comparing import CONTEXT
 from ctxbudget.core.views.view import Need, Serving, View
 from ctxbudget.engine.fitting.candidates import Candidate, Candidates
+from ctxbudget.engine.fitting.memory import Memory
 from ctxbudget.engine.fitting.progress import Progress
 from ctxbudget.formats.edited_request import EditedRequest
 
@@ -58,6 +59,7 @@ def is_for(view: View, need: Need) -> bool:
 class Remedies(Struct):
     candidates: Candidates
     request: Callable[[], EditedRequest]
+    memory: Memory
     terms: Terms
     checks_thinking_prefix: bool
     observing: bool
@@ -98,7 +100,7 @@ class Remedies(Struct):
             if step.kind is RemedyKind.SUMMARIZED and not self.observing:
                 return Advanced(state, cut_at=step.edits.covered)
             blanked = step.kind is RemedyKind.RESULTS_BLANKED
-            state = self._take(state, step, state.now.measured.verdict.cause)
+            state = self.take(state, step, state.now.measured.verdict.cause)
         return Advanced(state)
 
     def conclude(self, state: State, job: Job) -> State:
@@ -122,17 +124,18 @@ class Remedies(Struct):
             )
         step = Step(RemedyKind.SUMMARIZED, edits, job.keep_from - start - left_out)
         cause = state.now.measured.verdict.cause
-        return self._take(State(progress, state.now), step, cause)
+        return self.take(State(progress, state.now), step, cause)
 
     def chooser(self, state: State) -> Chooser:
         progress = state.progress
-        volatile = {*progress.standing.volatile, *progress.job_origin.left_out} - {CONTEXT}
+        left_out = (*progress.origin.left_out, *progress.job_origin.left_out)
+        volatile = {*progress.standing.volatile, *left_out} - {CONTEXT}
         terms = replace(
             self.terms,
             may_summarize=self.terms.may_summarize and progress.no_summaries is None,
             volatile=sorted(volatile),
         )
-        return Chooser(state.now.measured, self.request(), terms)
+        return Chooser(state.now.measured, self.request(), self.memory, terms)
 
     def may_cut_at(self, keep_from: int) -> bool:
         """Whether a cut that was chosen for an earlier request is valid in this one."""
@@ -146,9 +149,9 @@ class Remedies(Struct):
         if view.edits.replacement and not self.may_cut_at(view.covered):
             return False
         latest = [] if self.terms.shortens_user_messages else just_sent(self.request().entries)
-        return not any(view.edits.of(index).remedies for index in latest)
+        return not any(view.edits.of(index).remedies - {RemedyKind.RECALLED} for index in latest)
 
-    def _take(self, state: State, step: Step, cause: Cause) -> State:
+    def take(self, state: State, step: Step, cause: Cause) -> State:
         progress, before = state
         edits = self.request().after_change(
             progress.edits, step.edits, checks_prefix=self.checks_thinking_prefix

@@ -39,6 +39,7 @@ from ctxbudget.engine.queries import ProviderRequest, Query
 from ctxbudget.engine.results import SummaryCost
 from ctxbudget.engine.shelf import Shelf
 from ctxbudget.formats.digests import Digester
+from ctxbudget.recall.history import SkimCache
 from ctxbudget.tenants import Tenant
 
 MAX_HELD_VIEWS = 24
@@ -64,6 +65,7 @@ class Fitter(Struct):
     answers: Answers
     shelf: Shelf
     digester: Digester
+    skims: SkimCache
     events: Events
 
     async def fit(self, tenant: Tenant, query: Query, options: FitOptions | None = None) -> Fitted:
@@ -83,7 +85,7 @@ class Fitter(Struct):
         keys, measurer = session_keys(tenant.name, query.session_id), self.decider.measurer
         subject = await measurer.open(tenant, keys, replace(query, will_fit=True))
         priced = await measurer.price(subject)
-        setting = Setting(self.decider, self.shelf, subject, priced, sent.body, options)
+        setting = Setting(self.decider, self.shelf, self.skims, subject, priced, sent.body, options)
         await setting.read_history(self.digester)
         this_round = _Round(self, setting)
         fitted = await (this_round.resume() if options.continuation else this_round.begin())

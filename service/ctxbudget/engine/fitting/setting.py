@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from ctxbudget.core.fitting.choices import Terms
@@ -13,6 +14,7 @@ from ctxbudget.core.views.history import History, Kind
 from ctxbudget.core.views.view import Need, Origin, View
 from ctxbudget.engine.deciding import Decider
 from ctxbudget.engine.fitting.candidates import Candidate, Candidates
+from ctxbudget.engine.fitting.memory import Memory
 from ctxbudget.engine.fitting.messages import FitOptions, Naming
 from ctxbudget.engine.fitting.progress import Progress
 from ctxbudget.engine.fitting.remedies import Remedies, need_of
@@ -25,8 +27,12 @@ from ctxbudget.engine.workers import Work
 from ctxbudget.formats.digests import Digester
 from ctxbudget.formats.edited_request import EditedRequest
 from ctxbudget.formats.requests import RequestPrompt
+from ctxbudget.formats.result_texts import with_result_texts
 from ctxbudget.pricing import Priced
 from ctxbudget.pricing.effort import checkpoint
+from ctxbudget.recall.history import SkimCache, TextHistory
+from ctxbudget.recall.quoting import Quoter
+from ctxbudget.recall.tools import listed_recall_tool
 
 T = TypeVar("T")
 
@@ -43,6 +49,7 @@ class Setting:
         self,
         decider: Decider,
         shelf: Shelf,
+        skims: SkimCache,
         subject: Subject,
         priced: Priced,
         body: bytes,
@@ -52,7 +59,15 @@ class Setting:
         self._decider, self.shelf, self.options, self.body = decider, shelf, options, body
         self.subject, self.tenant, self.prompt = subject, subject.tenant, subject.prompt
         self._priced, self.budgets = priced, decider.repository.budgets
-        self.request = _once(subject, priced, body)
+        self._texts = TextHistory(
+            self.prompt.messages,
+            partial(with_result_texts, self.prompt),
+            format=self.prompt.format,
+            tenant=self.tenant.name,
+            cache=skims,
+        )
+        self._quoter = Quoter(self._texts)
+        self.request = _once(subject, priced, body, self._quoter)
 
     async def read_history(self, digester: Digester) -> None:
         subject, host = self.subject, self.subject.model.profile.host
@@ -86,13 +101,22 @@ class Setting:
         candidates = Candidates(measurer, subject, priced, self.request, keys, snapshot, facts)
         policy = subject.policy
         terms = Terms(
-            summary_tokens=policy.summary_tokens,
+            policy=policy,
             may_summarize=options.summaries and policy.summaries,
             shortens_user_messages=options.shorten_user_messages or policy.shorten_user_messages,
             chained=self.prompt.chained,
         )
         checks_prefix = subject.model.profile.checks_thinking_prefix
-        self.remedies = Remedies(candidates, self.request, terms, checks_prefix, subject.observing)
+        memory = Memory(
+            subject,
+            self.request,
+            self._texts,
+            self._quoter,
+            output_as_user=terms.shortens_user_messages,
+        )
+        self.remedies = Remedies(
+            candidates, self.request, memory, terms, checks_prefix, subject.observing
+        )
         self.whole = await self.aside(lambda: candidates.measure(Edits(), generation))
         self.need = need_of(self.whole)
 
@@ -126,15 +150,18 @@ class Setting:
         return await workers.run_if_slow(self.tenant.name, Work.SPLIT, size, work)
 
 
-def _once(subject: Subject, priced: Priced, body: bytes) -> Callable[[], EditedRequest]:
+def _once(
+    subject: Subject, priced: Priced, body: bytes, quoter: Quoter
+) -> Callable[[], EditedRequest]:
     """Most requests go as they came, and their messages need never be listed."""
     made: list[EditedRequest] = []
 
     def request() -> EditedRequest:
         if not made:
             assert isinstance(subject.prompt, RequestPrompt)
-            family = subject.model.profile.family
-            made.append(EditedRequest(subject.prompt, body, priced.entries(), family))
+            prompt, family = subject.prompt, subject.model.profile.family
+            tool = listed_recall_tool(prompt)
+            made.append(EditedRequest(prompt, body, priced.entries(), family, tool, quoter.write))
         return made[0]
 
     return request

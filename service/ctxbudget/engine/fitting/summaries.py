@@ -212,7 +212,7 @@ class Summaries:
 def _origin(progress: Progress) -> Origin:
     """Of a new summary, which takes in the one in use and so all that that one was made from."""
     standing, earlier = progress.standing, progress.origin
-    if not progress.edits.holds_text:
+    if not progress.edits.holds_summary:
         return Origin(progress.session_id, standing.proof, standing.volatile)
     unread = (index for index in standing.volatile if index >= progress.edits.covered)
     left_out = (*earlier.left_out, *unread)[: Origin.MOST_LEFT_OUT]

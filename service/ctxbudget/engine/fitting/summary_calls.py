@@ -24,7 +24,7 @@ from ctxbudget.core.fitting.job import (
     first_parts,
     without_parts,
 )
-from ctxbudget.core.fitting.texts import SHORTEST_TEXT
+from ctxbudget.core.fitting.shortening import SHORTEST_TEXT
 from ctxbudget.core.verdicts.plan import history_start
 from ctxbudget.core.views.comparing import CONTEXT
 from ctxbudget.engine.fitting.messages import SummaryCall

@@ -13,7 +13,8 @@ import msgspec
 
 from ctxbudget.core.conversation import Role
 from ctxbudget.core.errors import InvalidInputError
-from ctxbudget.core.fitting.texts import MARK, own_text
+from ctxbudget.core.fitting.notes import MARK
+from ctxbudget.core.fitting.texts import own_text
 from ctxbudget.formats.cache_markers import without_markers
 from ctxbudget.formats.requests import RequestPrompt
 from ctxbudget.jsontext.decoding import REFUSALS, decode

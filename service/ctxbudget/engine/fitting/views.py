@@ -93,8 +93,8 @@ class Views:
             if served is None:
                 own = view.origin.session_id == standing.session_id
                 refused = refused or (own and view.holds_text and not serving)
-            elif (covered := served.view.covered) not in serving or (
-                view.revision > serving[covered].view.revision
+            elif (covered := served.view.covered) not in serving or _is_better(
+                served, serving[covered]
             ):
                 serving[covered], self._sealed[covered] = served, sealed
             if len(serving) == _MOST_VIEWS:
@@ -180,3 +180,10 @@ class Views:
 
     def _name(self, covered: int) -> str:
         return self.history.locks_for(covered)[-1].address[:8].hex()
+
+
+def _is_better(one: Serving, other: Serving) -> bool:
+    """Of two views of the same messages. Branches share a cut, but each has its own later edits."""
+    if one.agreed != other.agreed and not (one.view.job or other.view.job):
+        return one.agreed > other.agreed
+    return one.view.revision > other.view.revision

@@ -1,6 +1,6 @@
 """Editing a request, and reading the text of a response."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ctxbudget.core.conversation import Role
 from ctxbudget.core.fitting.texts import BRIDGE
@@ -11,10 +11,12 @@ from ctxbudget.formats.editing import (
     Reply,
     first,
     joined_text,
+    json_object,
     objects,
     paths,
     without_blocks,
 )
+from ctxbudget.jsontext.decoding import compact
 from ctxbudget.jsontext.shape import Object
 
 _MODEL_FIELDS = "additionalModelRequestFields"
@@ -46,6 +48,17 @@ class BedrockEditor(Editor):
             # Any other type is the result of a tool that the provider ran, in a form of its own.
             if result and result.get("type") in (None, "tool_result"):
                 yield result, "content"
+
+    def result_as_text(self, blocks: list[object]) -> tuple[str, Callable[[str], Object]]:
+        """A result that is one JSON object stays one."""
+
+        def write(text: str) -> Object:
+            value = json_object(text)
+            return self.text_block(text) if value is None else {"json": value}
+
+        if len(blocks) == 1 and "json" in first(blocks):
+            return compact(first(blocks)["json"]), write
+        return super().result_as_text(blocks)
 
     def strip_thinking(self, message: Object) -> Object:
         return without_blocks(message, lambda b: "reasoningContent" in b, self.text_block(BRIDGE))

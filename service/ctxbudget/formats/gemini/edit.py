@@ -13,6 +13,7 @@ from ctxbudget.formats.editing import (
     Rewrite,
     first,
     joined_text,
+    json_object,
     objects,
 )
 from ctxbudget.jsontext.decoding import compact
@@ -76,8 +77,10 @@ class GeminiEditor(Editor):
             name, text = "output", compact(response)
             if isinstance(response, dict) and [type(each) for each in response.values()] == [str]:
                 ((name, text),) = response.items()
-            if (rewritten := rewrite(text)) != text:
-                holder[key] = {name: rewritten}
+                if (rewritten := rewrite(text)) != text:
+                    holder[key] = {name: rewritten}
+            elif (rewritten := rewrite(text)) != text:
+                holder[key] = json_object(rewritten) or {name: rewritten}
 
     def remove_media(self, message: Object, count: int, note: str) -> int:
         for holder, key in self.results(message):

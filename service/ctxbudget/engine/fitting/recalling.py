@@ -1,0 +1,77 @@
+"""The last step of a fitting: passages for a recall, or for a message that the user has typed.
+
+They take at most half of the room that is left, so they are never what makes a cut necessary.
+"""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ctxbudget.core.fitting.choices import needs_room, worth_sending
+from ctxbudget.core.fitting.edits import RemedyKind, Step
+from ctxbudget.core.fitting.kept import Outcome, Recalled, Remembered
+from ctxbudget.core.policy import share
+from ctxbudget.core.usage import MAX_TOKENS
+from ctxbudget.core.verdicts.answers import Cause
+from ctxbudget.core.verdicts.sending import input_limit
+from ctxbudget.engine.fitting.remedies import Remedies, State
+
+# Passages of more than their share of this would be too many to read, whatever the window.
+LARGEST_WINDOW = 50_000
+
+
+class Recall(NamedTuple):
+    state: State
+    searches: tuple[Recalled, ...]  # what each one gave, be it nothing
+    remembered: Remembered
+
+
+def recall(remedies: Remedies, state: State) -> Recall:
+    searches: tuple[Recalled, ...] = ()
+    if remedies.terms.policy.recall_ratio and not remedies.memory.is_answered(state.progress.edits):
+        state, searches = _search(remedies, state)
+    last = state.now.estimated.snapshot.last
+    before = last.remembered if last and last.remembered else Remembered()
+    remembered = replace(
+        remedies.memory.takes(state.progress.edits, state.now.measured.facts.measurement.at_rate),
+        recalls=min(before.recalls + len(searches), MAX_TOKENS),
+        recalls_found=min(
+            before.recalls_found + sum(bool(each.quotes) for each in searches), MAX_TOKENS
+        ),
+    )
+    return Recall(state, searches, remembered)
+
+
+def _search(remedies: Remedies, state: State) -> tuple[State, tuple[Recalled, ...]]:
+    edits, facts, policy = state.progress.edits, state.now.measured.facts, remedies.terms.policy
+    assert facts.sending is not None
+    room = max(0, input_limit(facts, facts.sending) - facts.measurement.tokens)
+    tokens = min(share(min(facts.budget.usable, LARGEST_WINDOW), policy.recall_ratio), room // 2)
+    found = remedies.memory.recall(edits, facts.measurement.as_local(tokens))
+
+    after = _with(remedies, state, found)
+    crowds = needs_room(after.now.measured) and not needs_room(state.now.measured)
+    unasked = any(each.answering is None for own in found.values() for each in own)
+    if not worth_sending(after.now.measured) or (crowds and unasked):
+        found = {index: tuple(map(_no_room, own)) for index, own in found.items()}
+        after = _with(remedies, state, found)
+        if not worth_sending(after.now.measured):
+            after = state
+    return after, tuple(each for own in found.values() for each in own)
+
+
+def _no_room(recalled: Recalled) -> Recalled:
+    return replace(recalled, outcome=Outcome.NO_ROOM, quotes=())
+
+
+def _with(remedies: Remedies, state: State, found: dict[int, tuple[Recalled, ...]]) -> State:
+    edits = state.progress.edits
+    changed = {
+        index: replace(edits.of(index), recalled=own)
+        for index, own in found.items()
+        if any(each.answering or each.quotes for each in own)
+    }
+    if not changed:
+        return state
+    step = Step(RemedyKind.RECALLED, edits.with_messages(changed), len(changed))
+    return remedies.take(state, step, Cause.WITHIN_BUDGET)

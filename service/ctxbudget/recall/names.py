@@ -1,0 +1,106 @@
+"""An index of the paths and identifiers in cut history that the request no longer shows.
+
+A name gains weight in each text that holds it, more where the model itself used it, and the weight
+fades with every step. The heaviest names for their length fill the allowance.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from math import sqrt
+
+from ctxbudget.core.fitting.notes import read_note
+from ctxbudget.core.fitting.refs import Source
+from ctxbudget.pricing.effort import checkpoint
+from ctxbudget.recall.allowances import Counter, most_that_fit
+from ctxbudget.recall.history import TextHistory
+from ctxbudget.recall.parts import readable
+
+SHORTEST_NAME, _LONGEST_NAME = 8, 160
+_FADING = 0.97
+_USED = 3
+# In a text with more names than this, such as a listing, each one counts for less.
+_FEW = 10
+# Enough to fill any allowance many times over. Older names would have faded anyway.
+_MOST_CHARACTERS = 1_500_000
+_PIECE = 50_000
+_RUN = re.compile(r"[\w./\\-]{8,}")
+_FILE = re.compile(r"[^\W\d]\w*\.[a-z][a-z0-9]{0,4}$")
+_WORD = re.compile(r"\w{8,}")
+# An underscore, a capital inside a word, or letters with digits.
+_CODE = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z][0-9]|[0-9][A-Za-z]")
+_TICKET = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:-[A-Za-z0-9]+)*-[A-Za-z]*[0-9][A-Za-z0-9-]*")
+_LETTER = re.compile(r"[A-Za-z]")
+
+
+def names_in(text: str) -> dict[str, None]:
+    """Each name once, in the order of the text."""
+    names: dict[str, None] = {}
+    for start in range(0, len(text), _PIECE):
+        checkpoint()
+        # Pieces overlap, so that a name which one of them cuts is whole in the other.
+        runs = _RUN.findall(readable(text, start, start + _PIECE + _LONGEST_NAME))
+        whole = runs[1 if start else 0 : -1 if start + _PIECE + _LONGEST_NAME < len(text) else None]
+        for run in dict.fromkeys(whole):
+            if len(run) <= _LONGEST_NAME:
+                names.update(dict.fromkeys(_names_of(run.rstrip(".-\\").lstrip("-"))))
+    return names
+
+
+def _names_of(run: str) -> Iterator[str]:
+    if len(run) < SHORTEST_NAME or not _LETTER.search(run):
+        return
+    if "/" in run or "\\" in run or _FILE.search(run) or _TICKET.fullmatch(run):
+        yield run
+    yield from (word for word in _WORD.findall(run) if word.isascii() and _CODE.search(word))
+
+
+def choose_names(
+    history: TextHistory,
+    hidden: Sequence[int],
+    shown: Iterable[str],
+    tokens: int,
+    count: Counter,
+) -> list[str]:
+    """`hidden` are the messages to draw on, and `shown` the texts that the request will hold."""
+    if tokens <= 0:
+        return []
+    weights = _weigh(history, hidden)
+    for text in shown:
+        for name in names_in(text):
+            weights.pop(name, None)
+
+    ranked = sorted(weights, key=lambda name: -weights[name] / (len(name) + 4))
+    fitting = most_that_fit(
+        min(len(ranked), tokens), lambda n: " ".join(_outermost(ranked[:n])), tokens, count
+    )
+    return _outermost(ranked[:fitting])
+
+
+def _outermost(names: Sequence[str]) -> list[str]:
+    """A path shows the identifiers in it too."""
+    inside = {inner for name in names for inner in _names_of(name) if inner != name}
+    return [name for name in names if name not in inside]
+
+
+def _weigh(history: TextHistory, hidden: Sequence[int]) -> dict[str, float]:
+    weights: dict[str, float] = defaultdict(float)
+    weight, left = 1.0, _MOST_CHARACTERS
+    for message in reversed(hidden):
+        parts = history.parts(message)
+        for part in parts:
+            own = part.source in (Source.ASSISTANT, Source.CALL)
+            # One huge result must leave room for the names of all before it.
+            text = part.text[: _MOST_CHARACTERS // 5]
+            if note := read_note(text):
+                text = " ".join(note.kept.names)
+            names = names_in(text)
+            each = weight * (_USED if own else 1) / sqrt(max(1, len(names) / _FEW))
+            for name in names:
+                weights[name] += each
+            left -= len(text)
+        if left <= 0:
+            break
+        if any(part.source in (Source.ASSISTANT, Source.CALL) for part in parts):
+            weight *= _FADING
+    return weights

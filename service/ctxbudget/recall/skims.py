@@ -1,0 +1,76 @@
+"""What is cached of a message: an outline of each of its texts, and the terms of their passages.
+
+A skim depends on its own message alone, and holds none of its words.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from ctxbudget.core.fitting.refs import Source, digest_of
+from ctxbudget.pricing.effort import checkpoint
+from ctxbudget.recall.frames import frame_of
+from ctxbudget.recall.parts import Part, readable
+from ctxbudget.recall.terms import Terms
+from ctxbudget.recall.tools import Purpose, purpose_of
+
+# Long enough for a turn of a chat or a few lines of code, and short enough that several fit.
+PASSAGE_LENGTH = 480
+# Where a passage may end, best first.
+_ENDS = ("\n", "\\n", ". ", "。", "? ", "! ", " ", ",", "，", '"')  # noqa: RUF001
+# CPython's memory for the objects of a skim, beside the characters of its terms.
+_SKIM_BYTES, _OUTLINE_BYTES, _PASSAGE_BYTES = 400, 260, 130
+
+
+class Outline(Struct, frozen=True, gc=False):
+    source: Source
+    digest: bytes
+    ends: tuple[int, ...]  # of its passages
+    frame: int = 0  # of a user's text that is wholly inside tags: a hash of the first one's name
+    purpose: Purpose = Purpose.OTHER  # of a call
+    call_id: str = ""
+
+    @property
+    def length(self) -> int:
+        return self.ends[-1] if self.ends else 0
+
+
+class Skim(Struct, frozen=True, gc=False):
+    outlines: tuple[Outline, ...]
+    terms: tuple[str, ...]  # for each passage of each outline
+
+    def size(self) -> int:
+        outlines = sum(_OUTLINE_BYTES + len(each.call_id) for each in self.outlines)
+        return _SKIM_BYTES + outlines + sum(_PASSAGE_BYTES + 2 * len(each) for each in self.terms)
+
+
+def skim(parts: Sequence[Part], terms: Terms) -> Skim:
+    outlines, found = [], []
+    for part in parts:
+        ends, start = tuple(_passage_ends(part.text)), 0
+        for end in ends:
+            checkpoint()
+            found.append(terms.of(readable(part.text, start, end)))
+            start = end
+        frame = frame_of(part.text) if part.source is Source.USER else 0
+        purpose = purpose_of(part) if part.source is Source.CALL else Purpose.OTHER
+        digest = digest_of(part.text)
+        outlines.append(Outline(part.source, digest, ends, frame, purpose, part.call_id))
+    return Skim(tuple(outlines), tuple(found))
+
+
+def _passage_ends(text: str) -> Iterator[int]:
+    start = 0
+    while len(text) - start > PASSAGE_LENGTH:
+        start = break_before(text, start + PASSAGE_LENGTH // 2, start + PASSAGE_LENGTH)
+        yield start
+    if text and not text.isspace():
+        yield len(text)
+
+
+def break_before(text: str, earliest: int, latest: int) -> int:
+    """The best place between two offsets at which to end a stretch of `text`."""
+    for ending in _ENDS:
+        if (at := text.rfind(ending, earliest, latest)) >= 0:
+            return at + len(ending)
+    return latest
