@@ -141,6 +141,21 @@ def litellm_to_openai(_, streamed):
     return _litellm_loop(streamed, model="openai/gpt-4.1")
 
 
+def litellm_router(_, streamed):
+    """The gateway makes its calls this way."""
+    import litellm
+
+    deployment = {"model_name": "agent", "litellm_params": {"model": "openai/gpt-4.1"}}
+    router = litellm.Router([deployment], num_retries=0)
+
+    async def complete(messages):
+        answer = await router.acompletion("agent", messages, stream=streamed, tools=CHAT_TOOLS)
+        return litellm.stream_chunk_builder([each async for each in answer]) if streamed else answer
+
+    with asyncio.Runner() as runner:
+        return _chat_loop(lambda messages: runner.run(complete(messages)))
+
+
 def litellm_to_anthropic(snippet, streamed):
     return _litellm_loop(streamed, model="anthropic/claude-sonnet-4-5", client=snippet["handler"])
 

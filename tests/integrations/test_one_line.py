@@ -20,6 +20,7 @@ HEADINGS = {
     agents.agents_sdk: "OpenAI Agents SDK",
     agents.pydantic_ai: "Pydantic AI",
     agents.litellm_to_openai: "LiteLLM",
+    agents.litellm_router: "LiteLLM",
     agents.litellm_to_anthropic: "LiteLLM",
     agents.vercel: "Vercel AI SDK",
 }
@@ -47,7 +48,7 @@ def test_the_agent_survives_an_overflow_and_compactions(provider, agent, streame
     assert all("exceed_context_size_error" in error for error in errors)
     summaries = [call for call in provider.calls if call.is_summary]
     assert 3 <= len(summaries) <= DAYS / 2
-    assert not any(call.streamed for call in summaries)
+    assert all(call.streamed == streamed for call in summaries)
     steps = [call for call in provider.calls if not call.is_summary]
     assert [call.day for call in steps if call.day] == list(range(1, DAYS + 1))
     assert all(call.streamed == streamed and TASK in json.dumps(call.request) for call in steps)
