@@ -238,6 +238,18 @@ def test_in_steady_growth_every_summary_is_ready_before_it_is_needed(caller):
     assert len(worker.asked) <= early.reply.generation + 1
 
 
+def test_callers_that_end_before_a_prepared_summary_does_are_asked_for_only_one(caller):
+    worker = Worker(caller(), CHAT, background=True)
+    abandoned = 0
+    for step in range(1, 32):
+        request, reply = worker.begin(write_body(CHAT, marked(step)))
+        in_background = reply.status == pb.FIT_STATUS_FITS and bool(reply.summary_calls)
+        abandoned += in_background
+        worker.summarize = lambda _, gone=in_background: None if gone else SUMMARY
+        last = worker.go_on(request, reply)
+    assert (abandoned, last.generation >= 2, SUMMARY.encode() in last.body) == (1, True, True)
+
+
 def test_an_appended_decide_asks_for_fit_once_when_a_summary_is_due(caller):
     agent = caller(16_000, model="gpt-4o")
     worker = Worker(agent, CHAT, name=agent.session_id, keeps_views=True, background=True)

@@ -67,6 +67,7 @@ class Job(Struct, frozen=True, array_like=True):
     # How often it was put off, and the length of history from which it may be tried again.
     pauses: Count = 0
     retry_from: Count = 0
+    abandoned: bool = False  # its caller could not stay for it
 
     @property
     def summary(self) -> str:

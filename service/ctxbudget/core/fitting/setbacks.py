@@ -20,7 +20,7 @@ from msgspec.structs import replace
 from ctxbudget.core.fitting import forms
 from ctxbudget.core.fitting.forms import Form
 from ctxbudget.core.fitting.job import MAX_CALLS, Call, Job, with_summaries, without_parts
-from ctxbudget.core.usage import MAX_TOKENS, FailureKind
+from ctxbudget.core.usage import FailureKind
 
 MAX_FAILURES = 3
 # After a summary call was itself too large, the next may be this share of its size.
@@ -76,7 +76,7 @@ def after_round(
     assert form is not None
 
     if setback is Setback.ABANDONED:
-        return replace(job, retry_from=MAX_TOKENS), Prospect.WAIT_FOR_HOST
+        return replace(job, abandoned=True), Prospect.WAIT_FOR_HOST
     if setback is Setback.LOCKED_OUT:
         job = replace(job, at_once=max(1, len(written)))
         goes_on = written or (job.summaries and job.failures == 1)
@@ -112,7 +112,7 @@ def _without_what_fails(job: Job, failed: list[Call]) -> tuple[Job, Prospect]:
 def put_off(job: Job, history_length: int) -> Job:
     """The job as it is stored when its calls have failed."""
     pause = min(FIRST_PAUSE * 2 ** min(job.pauses, 8), LONGEST_PAUSE)
-    retry_from = max(job.retry_from, history_length + pause)
+    retry_from = history_length if job.abandoned else history_length + pause
     # A refusal of every form, or a run of useless answers, may pass, so it starts from the top.
     form = job.form if job.summaries else None
     return replace(

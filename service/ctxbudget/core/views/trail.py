@@ -48,6 +48,8 @@ class Standing(Struct, frozen=True, array_like=True):
     # How many steps in a row have changed what no view can follow, and where the last one did.
     unsettled_steps: Count = 0
     unsettled_at: int = 0
+    # Its callers end before a summary in the background can, so one would be paid for in vain.
+    abandons: bool = False
 
     def is_unsettled_before(self, keep_from: int) -> bool:
         """Whether a summary of these messages would be thrown away at the next step."""
@@ -104,6 +106,7 @@ def follow(trail: Trail, history: History, found: Found, *, named: bool) -> Stan
         volatile=tuple(again),
         unsettled_steps=min(before.unsettled_steps + 1, 2**16) if unsettled else 0,
         unsettled_at=min(unsettled, default=0),
+        abandons=before.abandons,
     )
 
 

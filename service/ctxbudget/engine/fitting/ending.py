@@ -100,6 +100,8 @@ class Ending(Struct):
         """The request goes as it came, so that the provider has the last word."""
         notices = (*verdict.notices, *_notices(state.progress))
         verdict = replace(verdict, action=Action.CANNOT_FIT, plan=None, shrink=(), notices=notices)
+        if state.progress.edits.holds_summary:  # it is paid for, and the next request may use it
+            await self._keep(state.progress)
         fitted = await self._commit(state.progress, self.setting.whole, verdict, ())
         return (
             replace(fitted, status=FitStatus.CANNOT_FIT)

@@ -105,6 +105,8 @@ class _Round:
         known = await setting.aside(
             lambda: views.read(stored, options.views, query.session_id, options.naming)
         )
+        if any(each.view.job and each.view.job.abandoned for each in known.serving):
+            known = replace(known, standing=replace(known.standing, abandons=True))
         self._known = replace(known, serving=[]) if setting.subject.observing else known
         session_id = known.standing.session_id
         in_use = (each.view.generation for each in self._known.serving if not each.view.job)
@@ -200,8 +202,8 @@ class _Round:
         if progress.standing.is_unsettled_before(cut_at):
             return _without_summaries(state, _unstable(progress.standing)), None
         quiet = earlier.retry_from - len(setting.views.history) if earlier else 0
-        if 0 < quiet <= LONGEST_PAUSE and worth_sending(state.now.measured):
-            state = State(replace(progress, quiet_messages=quiet), state.now)
+        if quiet > 0 and worth_sending(state.now.measured):
+            state = State(replace(progress, quiet_messages=min(quiet, LONGEST_PAUSE)), state.now)
             return state, await self._ending.finish(state, self._outlook(state))
 
         progress = await setting.aside(partial(summaries.begin, state, cut_at, stored))
@@ -276,17 +278,16 @@ class _Round:
         setting, progress = self._setting, state.progress
         abilities, terms = setting.options.abilities, setting.remedies.terms
         prepares = abilities.background and terms.may_summarize and not abilities.summary_under_way
-        if terms.chained or setting.subject.observing:
+        if terms.chained or setting.subject.observing or progress.standing.abandons:
             prepares = False
         quiet = progress.quiet_messages
         stored = self._summaries.stored_job(state, self._known.serving)
         if stored and (job := stored.view.job):
             self._setting.views.hand_back(job.keep_from)
-            waiting = job.retry_from - len(setting.views.history)
-            if job.summary or not job.pauses or waiting > LONGEST_PAUSE:
-                prepares = False  # it is ready, or under way, or its caller could not stay for it
+            if job.summary or not job.pauses:
+                prepares = False  # it is ready, or under way
             else:
-                quiet = max(quiet, waiting)
+                quiet = max(quiet, job.retry_from - len(setting.views.history))
         if state.now.measured.verdict.cause is Cause.THRESHOLD_REACHED:
             quiet = max(quiet, QUIET_MESSAGES)
         steps: tuple[int, ...] = ()
