@@ -68,7 +68,7 @@ var (
 	session   *ctxbudget.Session
 	transport *ctxbudget.Transport
 	held      any
-	events    = new([]object)
+	events    *[]object
 	decisions []*ctxbudget.Decision
 )
 
@@ -167,6 +167,7 @@ func connect(c command) (err error) {
 	if o.Timeout != nil {
 		options = append(options, ctxbudget.WithTimeout(seconds(*o.Timeout)))
 	}
+	events = new([]object) // so that the closing client's last ones go elsewhere
 	client, err = ctxbudget.NewClient(options...)
 	return err
 }
@@ -216,10 +217,9 @@ func open(c command) (err error) {
 	return err
 }
 
-// newListener starts a new list of events, which no earlier session's can get into.
 func newListener() func(ctxbudget.Event) {
-	list := new([]object)
-	events = list
+	list := events
+	*list = nil
 	return func(event ctxbudget.Event) {
 		told := object{"session_id": event.SessionID}
 		switch {

@@ -46,11 +46,13 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer client.Close()
 	provider := &http.Client{Transport: client.Transport(nil, ctxbudget.WithOnEvent(show))}
-	if err := run(provider); err != nil {
+	answer, err := run(provider)
+	client.Close() // it waits for the last report, and for a summary that is being prepared
+	if err != nil {
 		log.Fatal(err)
 	}
+	fmt.Println(answer)
 }
 
 func show(event ctxbudget.Event) {
@@ -64,18 +66,17 @@ func show(event ctxbudget.Event) {
 	}
 }
 
-func run(provider *http.Client) error {
+func run(provider *http.Client) (string, error) {
 	messages := []message{
 		{Role: "user", Content: "Read days 1 to 20 of the log, one at a time, then sum them up."},
 	}
 	for range 100 {
 		answer, err := complete(provider, messages)
 		if err != nil {
-			return err
+			return "", err
 		}
 		if len(answer.ToolCalls) == 0 {
-			fmt.Println(answer.Content)
-			return nil
+			return answer.Content, nil
 		}
 		messages = append(messages, answer)
 		for _, call := range answer.ToolCalls {
@@ -83,7 +84,7 @@ func run(provider *http.Client) error {
 			messages = append(messages, message{Role: "tool", ToolCallID: call.ID, Content: result})
 		}
 	}
-	return errors.New("the agent did not finish")
+	return "", errors.New("the agent did not finish")
 }
 
 func readLog(arguments string) string {
