@@ -50,9 +50,9 @@ def test_a_session_moves_from_client_to_client_and_saves_no_text(drivers, tap):
 def test_the_stored_view_opens_whole_and_still_applies(driver, tap, provider):
     sample = (HERE / "saved-state-v1-views.json").read_text().strip()
     driver.start(tap.address)
-    driver.open(
-        id=json.loads(sample)["session_id"], format="OPENAI_CHAT", options={"state": sample}
-    )
+    # In a window that takes the whole history, no view would be applied.
+    options = {"state": sample, "context_window": 12_000}
+    driver.open(id=json.loads(sample)["session_id"], format="OPENAI_CHAT", options=options)
     (view,) = saved_by(driver)["views"]
     assert [json.loads(b64decode(view["sealed"]))] == json.loads(sample)["views"]
     request = long_chat("gpt-4o", 13)

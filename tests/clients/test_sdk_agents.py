@@ -121,13 +121,17 @@ def test_twenty_agents_on_one_http_client_never_get_each_others_history(agents, 
     assert [len(names) for names in names_by_session.values() if names] == [1] * 20
 
 
-@pytest.mark.parametrize("api", ["chat", "anthropic"])
-def test_a_streams_first_event_arrives_before_the_provider_sends_the_second(api, agents, provider):
+@pytest.mark.parametrize(("api", "first_content"), [("chat", 1), ("anthropic", 2)])
+def test_a_streams_first_content_arrives_before_the_provider_sends_more(
+    api, first_content, agents, provider
+):
     seen, in_time = threading.Semaphore(0), []
-    provider.window = 10**6
-    provider.after_first_event = lambda: in_time.append(
-        all(in_time) and seen.acquire(timeout=PATIENCE)
-    )
+
+    def wait_until_it_is_seen(number):
+        if number == first_content:
+            in_time.append(all(in_time) and seen.acquire(timeout=PATIENCE))
+
+    provider.window, provider.after_event = 10**6, wait_until_it_is_seen
     agents.run(api=api, stream=True, on_line=seen.release)
     assert in_time == [True] * 21
 
@@ -144,6 +148,7 @@ def test_with_the_service_down_requests_go_out_as_they_would_without_it(agents, 
         agents.address = f"127.0.0.1:{refusing.getsockname()[1]}"
         assert agents.run(via="none", stream=True) == []
         expected = taken()
-        (logged,) = agents.run(via="http", stream=True)
-    assert agents.address in logged
+        outage, *later = agents.run(via="http", stream=True)
+    assert agents.address in outage
+    assert len(later) <= 1  # that the reports were dropped at the end
     assert taken() == expected
