@@ -25,6 +25,10 @@ class Kind(IntEnum):
     THOUGHT = 5  # an item of reasoning alone, which a harness may drop later
 
 
+# Reading a member off an enum is slow, and a loose lock is looked for at every message.
+_ANSWER, _SAID = Kind.ANSWER, (Kind.ANSWER, Kind.TYPED)
+
+
 class Strength(IntEnum):
     """How surely an answer is one conversation's own."""
 
@@ -80,13 +84,13 @@ class History:
 
     def loose_lock(self, answer: int) -> Lock | None:
         """Of the answer at this index and the words just before it, whatever else has changed."""
-        if self.marks[answer].kind is not Kind.ANSWER:
+        if self.marks[answer].kind is not _ANSWER:
             return None
         characters: dict[bytes, int] = {}
         # Results and reasoning may be cleared, so they are passed over, within a bound.
         for index in range(answer, max(self.start - 1, answer - 8 * LOOSE_LOCK_MESSAGES), -1):
             message = self.messages[index]
-            if message.mark.kind not in (Kind.ANSWER, Kind.TYPED):
+            if message.mark.kind not in _SAID:
                 continue
             characters[message.gist] = message.characters
             if len(characters) > 1 and sum(characters.values()) >= LOOSE_LOCK_CHARACTERS:
@@ -114,7 +118,7 @@ class History:
                 yield loose, Found(count - 1, exact=False)
 
 
-class Found(NamedTuple):
+class Found(Struct, frozen=True, order=True, gc=False):
     """Where in a history a record's lock was made: the index of the last message in that lock."""
 
     at: int

@@ -7,7 +7,7 @@ which the record is found, is another part of the same digest, and says nothing 
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, TypeVar
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -21,7 +21,7 @@ _ADDRESS_BYTES, _NONCE_BYTES = 16, 12
 T = TypeVar("T")
 
 
-class Lock(NamedTuple):
+class Lock(Struct, frozen=True, gc=False):
     address: bytes
     key: bytes
 

@@ -3,7 +3,7 @@
 The request itself opens it, so its caller could forge one, and an opened one is still checked.
 """
 
-from hashlib import blake2b
+from hashlib import blake2b, sha256
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -46,9 +46,9 @@ _PURPOSE = b"continuation"
 
 
 def request_lock(scope: object, body: bytes) -> Lock:
-    digest = blake2b(ascii(scope).encode() + b"\0", digest_size=48)
-    digest.update(body)
-    return Lock.of(digest.digest())
+    # Most processors have instructions for SHA-256, which makes it the faster on a large body.
+    material = ascii(scope).encode() + b"\0" + sha256(body).digest()
+    return Lock.of(blake2b(material, digest_size=48).digest())
 
 
 def as_continuation(progress: Progress, lock: Lock) -> bytes:

@@ -101,6 +101,7 @@ class _Round:
 
     async def begin(self) -> Fitted:
         setting, views, query = self._setting, self._setting.views, self._setting.subject.query
+        await setting.aside(views.make_locks)
         stored, options = await views.fetch(), setting.options
         known = await setting.aside(
             lambda: views.read(stored, options.views, query.session_id, options.naming)

@@ -84,9 +84,7 @@ class Setting:
                     host=host,
                     checkpoint=checkpoint,
                 )
-            views = Views(self.shelf, self.tenant, history)
-            views.make_locks()
-            return views
+            return Views(self.shelf, self.tenant, history)
 
         self.views = await self.aside(read)
 

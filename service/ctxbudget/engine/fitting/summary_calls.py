@@ -6,6 +6,7 @@ is read in parts, the newest first, and their summaries are then merged.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -112,7 +113,7 @@ class _Planning:
             given.edits, start, job.keep_from
         ):
             return None
-        if self._characters(job.parts, 8 * self._room) > 8 * self._room:
+        if self._has_more_text_than(job.parts, 8 * self._room):
             return None
 
         def sized(output: int) -> _Sized:
@@ -134,7 +135,7 @@ class _Planning:
 
     def _quoting_all(self, parts: Sequence[Part]) -> _Sized | None:
         most = int(self._room * summary_texts.CHARACTERS_PER_TOKEN * 2)
-        if self._characters(parts, most) > most:
+        if self._has_more_text_than(parts, most):
             return None
         sized = self._quoting(parts)
         return sized if sized.excess <= 1 else None
@@ -227,13 +228,17 @@ class _Planning:
         )
         return _Sized(body, estimated, max(size / limit for size, limit in sizes if limit))
 
-    def _characters(self, parts: Sequence[Part], enough: int) -> int:
-        """How much text the parts hold. It stops counting once that is more than `enough`."""
-        count = 0
-        for _, text in (said for part in parts for said in self._said_in(part)):
-            if (count := count + len(text)) > enough:
-                break
-        return count
+    def _has_more_text_than(self, parts: Sequence[Part], characters: int) -> bool:
+        """It spares the pricing of a request that is far too large."""
+        entries = self._request.entries
+        most_sizes = (
+            len(part.summary) or sum(entries[index].size_bytes for index in range(*part.span))
+            for part in parts
+        )
+        if sum(most_sizes) <= characters:
+            return False
+        lengths = (len(text) for part in parts for _, text in self._said_in(part))
+        return any(count > characters for count in accumulate(lengths))
 
     def _newest(self, part: Part, characters: int) -> tuple[Part, int]:
         """The end of an unread part, and its length. Only a message too large alone is split."""
