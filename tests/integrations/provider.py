@@ -66,7 +66,7 @@ class Provider:
         """Like a model, the script knows only what the request tells it."""
         read = max(map(int, re.findall(r"Day (\d+):", json.dumps(history))), default=0)
         if call.is_summary:
-            reply = reply._replace(text=f"Up to Day {read}: one ship a day.")
+            reply = reply._replace(text=f"<summary>Up to Day {read}: one ship a day.</summary>")
         elif read < DAYS:
             reply, call = reply._replace(arguments={"day": read + 1}), call._replace(day=read + 1)
         else:
