@@ -29,6 +29,7 @@ from ctxbudget.core.fitting.sizing import Contents, shorten
 from ctxbudget.core.fitting.summary_texts import LONGEST_SUMMARY
 from ctxbudget.core.policy import Policy
 from ctxbudget.core.priced import PricedMessage
+from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.core.verdicts.answers import Action, Cause, Verdict, VerdictInput
 from ctxbudget.core.verdicts.output import trusted_tokens
 from ctxbudget.core.verdicts.plan import find_cuts, history_start
@@ -205,10 +206,14 @@ class Chooser:
         summary: str,
         gaps: Sequence[tuple[int, int]],
         *,
-        squeezed: bool = False,
+        ceiling: int | None = None,
     ) -> Edits:
-        """The edits with a note in place of the history before `keep_from`."""
-        pinned = self._planner.pinned(keep_from, 0 if squeezed else self._ceiling)
+        """The edits with a note in place of the history before `keep_from`.
+
+        The user's pinned words give way only to a `ceiling`, which is a last resort.
+        """
+        squeezed = ceiling is not None
+        pinned = self._planner.pinned(keep_from, MAX_TOKENS if ceiling is None else ceiling)
         for index in self._terms.volatile:
             entry = self._entries[index]
             if index < keep_from and entry.role in (Role.USER, Role.SYSTEM) and not entry.results:
@@ -375,10 +380,11 @@ class Chooser:
             return self._replace(end)
         if earlier is None:
             return None
-        edits = self.replacing(earlier.keep_from, earlier.summary, earlier.gaps, squeezed=True)
-        return (
-            None if edits == self._edits else Step(RemedyKind.SHORTENED, edits, len(earlier.pinned))
-        )
+        keep_from, summary, gaps = earlier.keep_from, earlier.summary, earlier.gaps
+        edits = self.replacing(keep_from, summary, gaps, ceiling=self._ceiling)
+        if edits == self._edits:
+            return None
+        return Step(RemedyKind.SHORTENED, edits, len(earlier.pinned))
 
     def _replace(self, keep_from: int) -> Step:
         earlier, count = self._edits.replacement, keep_from - self._start

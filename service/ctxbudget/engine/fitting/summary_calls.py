@@ -124,8 +124,9 @@ class _Planning:
             return self._sized(body, output, quoted=False)
 
         # Another thinking budget would void the cache, so the output must leave room for this one.
-        least = self._least_output(self._request.prompt.thinking_budget or 0)
-        wanted = self._wanted_output(least)
+        thinking = self._request.prompt.thinking_budget or 0
+        least = max(job.summary_tokens + thinking, thinking * 4 // 3 + 1)
+        wanted = self._wanted_output(least + job.summary_tokens)
         first = sized(wanted)
         if first.excess <= 1:
             return first
@@ -193,14 +194,11 @@ class _Planning:
         sections = (summary_texts.quoted(*said) for part in parts for said in self._said_in(part))
         text = summary_texts.quoting_text(self._instruction, sections)
         share = 2 if self._job.more_output else 4
-        output = min(self._wanted_output(self._least_output(0)), self._budget.total_limit // share)
+        wanted = self._wanted_output(self._job.summary_tokens * OUTPUT_PER_SUMMARY_TOKEN)
+        output = min(wanted, self._budget.total_limit // share)
         return self._sized(
             quoting_request(self._request, text, self._asking_for(output)), output, quoted=True
         )
-
-    def _least_output(self, thinking: int) -> int:
-        own = self._job.summary_tokens * OUTPUT_PER_SUMMARY_TOKEN
-        return max(own + thinking, thinking * 4 // 3 + 1)
 
     def _wanted_output(self, least: int) -> int:
         wanted = max(least, self._request.prompt.max_output_tokens or 0)
