@@ -113,6 +113,7 @@ def response(turn: Turn) -> Json:
 def response_events(whole: Json, _: Json) -> Iterator[Json]:
     yield {"type": "response.created", "response": whole | {"output": [], "usage": None}}
     yield {"type": "response.output_item.added", "output_index": 0, "item": whole["output"][0]}
+    yield {"type": "response.output_item.done", "output_index": 0, "item": whole["output"][0]}
     yield {"type": "response.completed", "response": whole}
 
 

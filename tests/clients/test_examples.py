@@ -21,6 +21,8 @@ def test_an_example_recovers_from_one_overflow_and_then_compacts_in_time(
     folder, *command = EXAMPLES[name]
     env = {"PROVIDER_URL": provider.url, "PROVIDER_MODEL": unique("model"), "PROVIDER_API_KEY": "x"}
     lines = run(*command, cwd=CLIENTS / folder, **service_env, **env).splitlines()
+    # A summary in the background may end after the agent has.
+    lines = [line for line in lines if not line.startswith("SUMMARY")]
     assert lines[-1] == "In 20 days, 20 ships brought grain."
     assert sum(line.startswith("COMPACT") for line in lines) >= 2, lines
     calls = provider.take()

@@ -90,3 +90,20 @@ def test_a_history_past_the_request_limit_gets_its_answer(driver, tap, provider)
     first, second = provider.take()
     assert second.messages[:-2] == first.messages
     assert second.messages[-1] == history(36)["messages"][-1]
+
+
+def test_agents_that_start_alike_get_a_session_each(driver, tap, provider):
+    """Two requests are twins, and no retry, if the first one's response can be followed."""
+    caller = Caller(driver, tap.address, provider)
+    caller.url = f"{provider.url}/v1/responses"
+    opening = {"model": caller.model, "input": chat("ship " * 500)["messages"]}
+    answers = []
+    for _ in range(2):
+        answers.append(json.loads(caller.post(opening)["body"]))
+        driver.flush()
+    for answer in answers:
+        caller.post({"model": caller.model, "input": "go on", "previous_response_id": answer["id"]})
+    asked = [rpc for rpc in tap.take() if not isinstance(rpc, pb.RecordUsageRequest)]
+    first, second, *followers = (rpc.session_id for rpc in asked)
+    assert first != second and followers == [first, second]
+    assert all(rpc.prompt.after_ticket for rpc in asked[2:])

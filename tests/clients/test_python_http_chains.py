@@ -6,27 +6,10 @@ import anthropic
 import pytest
 
 from clients import stand_in_provider
-from ctxbudget_client.v1 import budget_pb2 as pb
 from tests.clients import sdk_agents
 from tests.clients.harness import chat, unique
 from tests.clients.histories import TASK, request_of, results
 from tests.clients.sdk_agents import ANSWER, openai_sdk
-
-
-def test_each_chain_of_stored_responses_is_one_session(client, tap, provider):
-    api, model = openai_sdk(provider.url, client.http_client()).responses, unique("model")
-    chains = []
-    for _ in range(2):
-        chains.append(api.create(model=model, input=chat("ship " * 500)["messages"]))
-        client.flush()
-    for answer in chains:
-        api.create(model=model, input="go on", previous_response_id=answer.id)
-    first, second, *followers = (
-        call for call in tap.requests if not isinstance(call, pb.RecordUsageRequest)
-    )
-    assert [each.session_id for each in followers] == [first.session_id, second.session_id]
-    assert first.session_id != second.session_id
-    assert all(each.prompt.after_ticket for each in followers)
 
 
 def test_a_retry_after_a_stream_that_failed_late_is_fitted(client, provider):

@@ -43,7 +43,10 @@ def test_an_opening_is_not_held_for_a_slow_first_token(client, tap, provider, mo
     for event in sdk.responses.create(model="gpt-4o", input="hello", stream=True):
         seen.set()
         kinds.append(event.type.removeprefix("response."))
-    assert (seen.waits, kinds) == ([True], ["created", "output_item.added", "completed"])
+    assert (seen.waits, kinds) == (
+        [True],
+        ["created", "output_item.added", "output_item.done", "completed"],
+    )
 
 
 async def test_nor_is_it_under_asyncio(async_client, tap, provider, monkeypatch):

@@ -158,12 +158,21 @@ class Memory:
             conversation = Conversation(State(session_id=name))
         else:
             made_up = State(session_id=f"http-{uuid.uuid4().hex}")
-            conversation = Conversation(made_up, pb.NAMING_PROPOSED)
+            # Fit would take a twin for a retry, and give it the other's session.
+            naming = pb.NAMING_MADE_UP if self._holds_twin_of(request) else pb.NAMING_PROPOSED
+            conversation = Conversation(made_up, naming)
         digests = request.digests if request else []
         votes = Counter(self._by_message[each] for each in digests if each in self._by_message)
         best_first = [slot.conversation for slot, _ in votes.most_common(_RELATIVES)]
         conversation.relatives = best_first[::-1]
         return Slot(conversation=conversation, named=bool(name))
+
+    def _holds_twin_of(self, request: Fingerprint | None) -> bool:
+        if request is None or not request.digests:
+            return False
+        count = len(request.digests)
+        slots = self._by_key.get((request.target, count, request.digests[-1]), {})
+        return any(slot.count == count and slot.settings == request.settings for slot in slots)
 
     def _resume(self, slot: Slot, session_id: str) -> Conversation:
         """Makes a new conversation the session that Fit has found it to be."""
