@@ -6,7 +6,9 @@ fades with every step. The heaviest names for their length fill the allowance.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import chain
 from math import sqrt
 
 from ctxbudget.core.fitting.notes import read_note
@@ -25,6 +27,7 @@ _FEW = 10
 _MOST_CHARACTERS = 1_500_000
 _PIECE = 50_000
 _RUN = re.compile(r"[\w./\\-]{8,}")
+_TO_SPACES = {code: " " for code in range(128) if not _RUN.match(chr(code) * SHORTEST_NAME)}
 _FILE = re.compile(r"[^\W\d]\w*\.[a-z][a-z0-9]{0,4}$")
 _WORD = re.compile(r"\w{8,}")
 # An underscore, a capital inside a word, or letters with digits.
@@ -35,24 +38,48 @@ _LETTER = re.compile(r"[A-Za-z]")
 
 def names_in(text: str) -> dict[str, None]:
     """Each name once, in the order of the text."""
-    names: dict[str, None] = {}
-    for start in range(0, len(text), _PIECE):
-        checkpoint()
-        # Pieces overlap, so that a name which one of them cuts is whole in the other.
-        runs = _RUN.findall(readable(text, start, start + _PIECE + _LONGEST_NAME))
-        whole = runs[1 if start else 0 : -1 if start + _PIECE + _LONGEST_NAME < len(text) else None]
-        for run in dict.fromkeys(whole):
-            if len(run) <= _LONGEST_NAME:
-                names.update(dict.fromkeys(_names_of(run.rstrip(".-\\").lstrip("-"))))
-    return names
+    return _Finder().names_in(text)
 
 
-def _names_of(run: str) -> Iterator[str]:
-    if len(run) < SHORTEST_NAME or not _LETTER.search(run):
-        return
-    if "/" in run or "\\" in run or _FILE.search(run) or _TICKET.fullmatch(run):
-        yield run
-    yield from (word for word in _WORD.findall(run) if word.isascii() and _CODE.search(word))
+class _Finder:
+    """It remembers the runs that it has met, as a history repeats most of them."""
+
+    def __init__(self) -> None:
+        self.names_of = cache(_names_of)
+
+    def names_in(self, text: str) -> dict[str, None]:
+        runs: dict[str, None] = {}
+        for start in range(0, len(text), _PIECE):
+            checkpoint()
+            # Pieces overlap, so that a name which one of them cuts is whole in the other.
+            end = start + _PIECE + _LONGEST_NAME
+            found = _runs(readable(text, start, end))
+            runs.update(dict.fromkeys(found[1 if start else 0 : -1 if end < len(text) else None]))
+        return dict.fromkeys(chain.from_iterable(map(self.names_of, runs)))
+
+    def outermost(self, names: Sequence[str]) -> list[str]:
+        """A path shows the identifiers in it too."""
+        inside = {inner for name in names for inner in self.names_of(name) if inner != name}
+        return [name for name in names if name not in inside]
+
+
+def _runs(text: str) -> list[str]:
+    if text.isascii():  # most are, and splitting is several times faster than searching
+        return [run for run in text.translate(_TO_SPACES).split() if len(run) >= SHORTEST_NAME]
+    return _RUN.findall(text)
+
+
+def _names_of(run: str) -> list[str]:
+    if len(run) > _LONGEST_NAME:
+        return []
+    run = run.rstrip(".-\\").lstrip("-")
+    is_plain_word = run.isalpha() and run[1:].islower()
+    if len(run) < SHORTEST_NAME or is_plain_word or not _LETTER.search(run):
+        return []
+    words = [word for word in _WORD.findall(run) if word.isascii() and _CODE.search(word)]
+    if "/" in run or "\\" in run or ("." in run and _FILE.search(run)) or _TICKET.fullmatch(run):
+        return [run, *words]
+    return words
 
 
 def choose_names(
@@ -65,25 +92,20 @@ def choose_names(
     """`hidden` are the messages to draw on, and `shown` the texts that the request will hold."""
     if tokens <= 0:
         return []
-    weights = _weigh(history, hidden)
+    finder = _Finder()
+    weights = _weigh(history, hidden, finder)
     for text in shown:
-        for name in names_in(text):
+        for name in finder.names_in(text):
             weights.pop(name, None)
 
     ranked = sorted(weights, key=lambda name: -weights[name] / (len(name) + 4))
     fitting = most_that_fit(
-        min(len(ranked), tokens), lambda n: " ".join(_outermost(ranked[:n])), tokens, count
+        min(len(ranked), tokens), lambda n: " ".join(finder.outermost(ranked[:n])), tokens, count
     )
-    return _outermost(ranked[:fitting])
+    return finder.outermost(ranked[:fitting])
 
 
-def _outermost(names: Sequence[str]) -> list[str]:
-    """A path shows the identifiers in it too."""
-    inside = {inner for name in names for inner in _names_of(name) if inner != name}
-    return [name for name in names if name not in inside]
-
-
-def _weigh(history: TextHistory, hidden: Sequence[int]) -> dict[str, float]:
+def _weigh(history: TextHistory, hidden: Sequence[int], finder: _Finder) -> dict[str, float]:
     weights: dict[str, float] = defaultdict(float)
     weight, left = 1.0, _MOST_CHARACTERS
     for message in reversed(hidden):
@@ -94,7 +116,7 @@ def _weigh(history: TextHistory, hidden: Sequence[int]) -> dict[str, float]:
             text = part.text[: _MOST_CHARACTERS // 5]
             if note := read_note(text):
                 text = " ".join(note.kept.names)
-            names = names_in(text)
+            names = finder.names_in(text)
             each = weight * (_USED if own else 1) / sqrt(max(1, len(names) / _FEW))
             for name in names:
                 weights[name] += each

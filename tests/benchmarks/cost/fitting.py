@@ -26,8 +26,8 @@ class _Conversation:
         self.agent, self._body = Agent(rig.stub, **fields), prompts.whole(scale=scale)
         self._asked = None
 
-    def _next_request(self):
-        self._body = prompts.with_a_step(self._body)
+    def _next_request(self, grow=prompts.with_a_step):
+        self._body = grow(self._body)
         return self._body
 
     async def decide(self):
@@ -55,6 +55,13 @@ class _Conversation:
     async def reuse(self):
         assert _summary_remedy(await self.agent.fit(self._next_request())).reused
 
+    async def reuse_and_search(self):
+        reply = await self.agent.fit(self._next_request(prompts.with_a_question))
+        assert _summary_remedy(reply).reused
+
+    def make_unseen(self):
+        self._body = prompts.never_seen(self._body)
+
 
 def _summary_remedy(reply):
     assert reply.status == pb.FIT_STATUS_FITS and reply.body, reply.status
@@ -64,6 +71,7 @@ def _summary_remedy(reply):
 ROUND_KINDS = {
     _Conversation.change_nothing: "Fit on 460 KB, a round that changes nothing",
     _Conversation.reuse: "a round that reuses a view",
+    _Conversation.reuse_and_search: "the same, with a search for what the user has just typed",
     _Conversation.ask: "a round that asks for a summary",
     _Conversation.answer: "a round that takes its answer",
 }
@@ -82,6 +90,7 @@ async def _round(rig, scale):
         _Conversation.ask: outgrown,
         _Conversation.answer: outgrown,
         _Conversation.reuse: outgrown,
+        _Conversation.reuse_and_search: outgrown,
     }
     return {call: (await rig.cost(own, call, AT_ONCE)).server_ms for call, own in calls.items()}
 

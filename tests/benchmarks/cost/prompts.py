@@ -78,9 +78,22 @@ def one_message():
 
 
 def with_a_step(body):
-    """A body of `whole`, with an answer and a user's message that no cache has seen."""
-    answer = {"role": "assistant", "content": f"Step {next(_serials)} is done."}
-    added = json.dumps([answer, *json.loads(one_message())["messages"]]).encode()
+    """A body of `whole`, with a tool call and its result that no cache has seen."""
+    result = json.loads(one_message())["messages"][0]["content"]
+    call = Call(f"call_{next(_serials)}", "read_file", {"target": "src/main.py"}, result)
+    return _with(body, Turn("assistant", calls=[call]), Turn("results", calls=[call]))
+
+
+def with_a_question(body):
+    """The same, with an answer and a message that the user has typed."""
+    serial = next(_serials)
+    question = _text(random.Random(serial), "prose", 200).replace(MARK, str(serial))
+    return _with(body, Turn("assistant", f"Step {serial} is done."), Turn("user", question))
+
+
+def _with(body, *turns):
+    messages = write_body(Format.OPENAI_CHAT, turns, "")["messages"]
+    added = json.dumps([each for each in messages if each["role"] != "system"]).encode()
     return b"%s, %s}" % (body[: -len(b"]}")], added[len(b"[") :])
 
 
