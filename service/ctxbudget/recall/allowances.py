@@ -23,6 +23,8 @@ def size_within(text: str, tokens: int, count: Counter) -> int | None:
 def most_that_fit(most: int, write: Callable[[int], str], tokens: int, count: Counter) -> int:
     """The largest number up to `most` for which `write` gives a text within `tokens`."""
     most = min(most, max(0, tokens) * _MOST_CHARACTERS_PER_TOKEN)
+    if most and size_within(write(most), tokens, count) is not None:
+        return most
     return bisect_left(range(1, most + 1), True, key=lambda n: count(write(n)) > tokens)
 
 

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from msgspec import Raw
 from xxhash import xxh3_128_digest
@@ -13,17 +13,18 @@ from ctxbudget.core.fitting.refs import Quote, Source, digest_of
 from ctxbudget.pricing.cache import TenantCache
 from ctxbudget.pricing.effort import checkpoint
 from ctxbudget.recall.parts import Part, parts_of
-from ctxbudget.recall.skims import Outline, Skim, skim
+from ctxbudget.recall.skims import Outline, PassageTerms, Skim, passage_terms, skim
 from ctxbudget.recall.terms import Terms
 
 # xxh3 is no cryptographic hash; an unknown seed keeps collisions from being prepared.
 _SEED = secrets.randbits(62)
 
-SkimCache = TenantCache[Skim]
+SkimCache = TenantCache[Skim | PassageTerms]
+Cached = TypeVar("Cached", Skim, PassageTerms)
 
 
 def new_cache(max_bytes: int) -> SkimCache:
-    return TenantCache(max_bytes, Skim.size)
+    return TenantCache(max_bytes, lambda entry: entry.size())
 
 
 class Place(NamedTuple):
@@ -69,15 +70,29 @@ class TextHistory:
 
     @cached_property
     def skims(self) -> list[Skim]:
-        keys = [xxh3_128_digest(message, _SEED + self._format) for message in self._sent]
-        skims, terms = [], Terms()
-        for index, known in enumerate(self._cache.look_up(self._tenant, keys)):
-            if known is None:
+        return self._cached(b"s", range(len(self)), lambda _, parts: skim(parts))
+
+    def terms(self, messages: Sequence[int]) -> list[PassageTerms]:
+        skims, terms = self.skims, Terms()
+        return self._cached(
+            b"t", messages, lambda message, parts: passage_terms(parts, skims[message], terms)
+        )
+
+    @cached_property
+    def _digests(self) -> list[bytes]:
+        return [xxh3_128_digest(message, _SEED + self._format) for message in self._sent]
+
+    def _cached(
+        self, kind: bytes, messages: Sequence[int], make: Callable[[int, Sequence[Part]], Cached]
+    ) -> list[Cached]:
+        keys = [self._digests[message] + kind for message in messages]
+        found = self._cache.look_up(self._tenant, keys)
+        for place, message in enumerate(messages):
+            if found[place] is None:
                 checkpoint()
-                known = skim(tuple(parts_of(self._read(index))), terms)
-                self._cache.store(self._tenant, [(keys[index], known)])
-            skims.append(known)
-        return skims
+                made = found[place] = make(message, tuple(parts_of(self._read(message))))
+                self._cache.store(self._tenant, [(keys[place], made)])
+        return cast("list[Cached]", found)
 
     def find(self, digest_start: bytes) -> Place | None:
         """The first text whose digest begins so."""

@@ -36,11 +36,6 @@ _TICKET = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:-[A-Za-z0-9]+)*-[A-Za-z]*[0-9][A-Z
 _LETTER = re.compile(r"[A-Za-z]")
 
 
-def names_in(text: str) -> dict[str, None]:
-    """Each name once, in the order of the text."""
-    return _Finder().names_in(text)
-
-
 class _Finder:
     """It remembers the runs that it has met, as a history repeats most of them."""
 
@@ -48,6 +43,7 @@ class _Finder:
         self.names_of = cache(_names_of)
 
     def names_in(self, text: str) -> dict[str, None]:
+        """Each name once, in the order of the text."""
         runs: dict[str, None] = {}
         for start in range(0, len(text), _PIECE):
             checkpoint()

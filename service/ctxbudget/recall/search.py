@@ -57,17 +57,18 @@ class Passages:
         self._history = history
         self._terms: list[str] = []
         # For each text, its place and the number of its first passage.
-        self._places: list[tuple[int, int]] = []
+        self._places = [
+            (message, part)
+            for message, skim in enumerate(history.skims)
+            for part, outline in enumerate(skim.outlines)
+            if outline.ends and wanted(message, part, outline)
+        ]
         self._firsts: list[int] = []
-        for message, skim in enumerate(history.skims):
-            start = 0
-            for part, outline in enumerate(skim.outlines):
-                end = start + len(outline.ends)
-                if end > start and wanted(message, part, outline):
-                    self._places.append((message, part))
-                    self._firsts.append(len(self._terms))
-                    self._terms += skim.terms[start:end]
-                start = end
+        messages = list(dict.fromkeys(message for message, _ in self._places))
+        terms = dict(zip(messages, history.terms(messages), strict=True))
+        for message, part in self._places:
+            self._firsts.append(len(self._terms))
+            self._terms += terms[message].of_parts[part]
 
     def search(self, terms: Sequence[str]) -> list[Hit]:
         """The best first and, among equals, the newest."""

@@ -1,9 +1,11 @@
 """What is cached of a message: an outline of each of its texts, and the terms of their passages.
 
-A skim depends on its own message alone, and holds none of its words.
+Each depends on its own message alone, and holds none of its words. Every cut needs the outlines.
+The terms cost ten times as much, so they wait for a search that takes the message in.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -18,8 +20,8 @@ from ctxbudget.recall.tools import Purpose, purpose_of
 PASSAGE_LENGTH = 480
 # Where a passage may end, best first.
 _ENDS = ("\n", "\\n", ". ", "。", "? ", "! ", " ", ",", "，", '"')  # noqa: RUF001
-# CPython's memory for the objects of a skim, beside the characters of its terms.
-_SKIM_BYTES, _OUTLINE_BYTES, _PASSAGE_BYTES = 400, 260, 130
+# CPython's memory for the objects of an entry, beside the characters of its terms.
+_ENTRY_BYTES, _OUTLINE_BYTES, _END_BYTES, _PASSAGE_BYTES = 400, 260, 40, 130
 
 
 class Outline(Struct, frozen=True, gc=False):
@@ -37,26 +39,40 @@ class Outline(Struct, frozen=True, gc=False):
 
 class Skim(Struct, frozen=True, gc=False):
     outlines: tuple[Outline, ...]
-    terms: tuple[str, ...]  # for each passage of each outline
 
     def size(self) -> int:
-        outlines = sum(_OUTLINE_BYTES + len(each.call_id) for each in self.outlines)
-        return _SKIM_BYTES + outlines + sum(_PASSAGE_BYTES + 2 * len(each) for each in self.terms)
+        return _ENTRY_BYTES + sum(
+            _OUTLINE_BYTES + len(each.call_id) + _END_BYTES * len(each.ends)
+            for each in self.outlines
+        )
 
 
-def skim(parts: Sequence[Part], terms: Terms) -> Skim:
-    outlines, found = [], []
+class PassageTerms(Struct, frozen=True, gc=False):
+    of_parts: tuple[tuple[str, ...], ...]  # for each passage of each part
+
+    def size(self) -> int:
+        passages = (each for part in self.of_parts for each in part)
+        return _ENTRY_BYTES + sum(_PASSAGE_BYTES + 2 * len(each) for each in passages)
+
+
+def skim(parts: Sequence[Part]) -> Skim:
+    outlines = []
     for part in parts:
-        ends, start = tuple(_passage_ends(part.text)), 0
-        for end in ends:
-            checkpoint()
-            found.append(terms.of(readable(part.text, start, end)))
-            start = end
+        checkpoint()
         frame = frame_of(part.text) if part.source is Source.USER else 0
         purpose = purpose_of(part) if part.source is Source.CALL else Purpose.OTHER
-        digest = digest_of(part.text)
+        digest, ends = digest_of(part.text), tuple(_passage_ends(part.text))
         outlines.append(Outline(part.source, digest, ends, frame, purpose, part.call_id))
-    return Skim(tuple(outlines), tuple(found))
+    return Skim(tuple(outlines))
+
+
+def passage_terms(parts: Sequence[Part], skimmed: Skim, terms: Terms) -> PassageTerms:
+    def of_passages(part: Part, outline: Outline) -> Iterator[str]:
+        for start, end in pairwise((0, *outline.ends)):
+            checkpoint()
+            yield terms.of(readable(part.text, start, end))
+
+    return PassageTerms(tuple(map(tuple, map(of_passages, parts, skimmed.outlines))))
 
 
 def _passage_ends(text: str) -> Iterator[int]:
