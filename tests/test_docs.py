@@ -13,6 +13,12 @@ from ctxbudget.replay.logs import read_log
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The notes that stand beside the code that they explain.
+NOTES = [
+    path
+    for pattern in ("clients", "clients/*", "k8s", "service/**", "tests/*")
+    for path in ROOT.glob(f"{pattern}/README.md")
+]
 
 
 def page(name):
@@ -20,8 +26,8 @@ def page(name):
 
 
 def table(heading):
-    """The rows under a heading of configuration.md, by their first cell."""
-    section = page("configuration.md").partition(f"# {heading}\n")[2].partition("\n#")[0]
+    """The rows under a heading of configure.md, by their first cell."""
+    section = page("configure.md").partition(f"# {heading}\n")[2].partition("\n#")[0]
     rows = (line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `"))
     return {name.strip(" `"): [cell.strip() for cell in cells[:-1]] for name, *cells in rows}
 
@@ -34,6 +40,10 @@ def shown(value):
 
 def example(name, language):
     return re.search(f"```{language}\n(.*?)```", page(name), re.DOTALL)[1]
+
+
+def prose(path):
+    return re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
 
 
 def test_every_flag_is_listed_with_its_default():
@@ -62,22 +72,22 @@ def test_the_built_in_policies_are_as_listed():
 
 
 def test_every_command_is_listed():
-    assert set(re.findall(r"^\| `(\w+)", page("commands.md"), re.MULTILINE)) == set(COMMANDS)
+    assert set(re.findall(r"^\| `(\w+)", page("start.md"), re.MULTILINE)) == set(COMMANDS)
 
 
 def test_the_example_files_load(tmp_path):
-    loaded = config.parse({Path(): example("configuration.md", "yaml").encode()})
+    loaded = config.parse({Path(): example("configure.md", "yaml").encode()})
     assert loaded.tenants["acme"].model("azure/prod-chat").window.size == 128_000
     log = tmp_path / "log.jsonl"
-    log.write_text(example("accuracy.md", "json"))
+    log.write_text(example("results.md", "json"))
     assert [step.input_tokens for line in read_log(log) for step in line.steps()] == [8, 8]
 
 
 def test_every_link_leads_somewhere():
     links = [
         (path, *link)
-        for path in PAGES
-        for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text())
+        for path in PAGES + NOTES
+        for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(path))
     ]
     assert {f"docs/{path.name}" for path in PAGES[1:]} <= {name for _, name, _ in links}
     for path, name, anchor in links:

@@ -1,4 +1,4 @@
-"""A wire format is added from one module, as docs/architecture.md describes."""
+"""A wire format is added from one module, as docs/contribute.md describes."""
 
 import json
 from enum import IntEnum

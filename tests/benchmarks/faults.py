@@ -1,4 +1,4 @@
-"""How the service fares under hostile input and failing servers: the table in docs/operations.md.
+"""How the service fares under hostile input and failing servers: the table in docs/results.md.
 
     python -m tests.benchmarks.faults [runs] [outages] [sizes] [flood] [crowd]
 

@@ -31,6 +31,6 @@ def test_an_example_recovers_from_one_overflow_and_then_compacts_in_time(
 
 
 def test_the_guide_shows_the_loop_that_the_example_runs():
-    guide = (CLIENTS.parent / "docs/integrating.md").read_text()
+    guide = (CLIENTS.parent / "docs/clients.md").read_text()
     (loop,) = re.findall(r"```python\n(def ask\(.*?)```", guide, re.DOTALL)
     assert loop in (CLIENTS / "python/examples/own_compaction.py").read_text()

@@ -91,7 +91,7 @@ def standalone_pod(image, overlay, root):
 
 @contextmanager
 def production_pod(image, overlay, root, *, redis_tls=True, url_options=""):
-    """With the three Secrets of docs/deploying.md, and a Redis that has a private authority."""
+    """With the three Secrets of docs/operate.md, and a Redis that has a private authority."""
     authority = trustme.CA()
     with RedisServer(password="s3cret/p@ss+word", tls=redis_tls) as redis:
         url = f"rediss://{HOST}:{redis.port}?ssl_ca_certs=/etc/ctxbudget/redis/ca.crt{url_options}"

@@ -6,7 +6,7 @@ import shutil
 
 from tests.deploy.manifests import Manifests
 from tests.deploy.pods import production_pod
-from tests.deploy.tools import K8S, ROOT, run
+from tests.deploy.tools import K8S, run
 
 MOUNT = "/etc/ctxbudget/tokenizers"
 TEMPLATE = (
@@ -33,7 +33,7 @@ def test_a_pod_counts_with_the_folder_that_the_manual_mounts(image, tmp_path):
     overlay = shutil.copytree(K8S, tmp_path / "k8s") / "overlays" / "production"
     kustomization = overlay / "kustomization.yaml"
     kustomization.write_text(kustomization.read_text().replace("# - ../", "- ../"))
-    manual = (ROOT / "docs" / "deploying.md").read_text().partition("## Mounting a tokenizer")[2]
+    manual = (K8S / "README.md").read_text().partition("## Mounting a tokenizer")[2]
     config = re.search(r"```yaml\n(.*?)```", manual, re.DOTALL)[1]
     root = tmp_path / "pod"
     (tmp_path / "k8s/base/config.yaml").write_text(config.replace(MOUNT, f"{root}{MOUNT}"))

@@ -1,6 +1,6 @@
 """An ordinary agent for each package, which knows nothing of ctxbudget.
 
-Each is given the names that its snippet in docs/integrating.md defined, and returns its answer.
+Each is given the names that its snippet in docs/start.md defined, and returns its answer.
 """
 
 import asyncio

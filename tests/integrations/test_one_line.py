@@ -1,4 +1,4 @@
-"""Each snippet of docs/integrating.md, as it stands there, keeps its package's agent alive."""
+"""Each snippet of docs/start.md, as it stands there, keeps its package's agent alive."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import pytest
 from tests.integrations import agents
 from tests.integrations.job import ANSWER, DAYS, TASK
 
-PAGE = Path(__file__).parents[2] / "docs/integrating.md"
+PAGE = Path(__file__).parents[2] / "docs/start.md"
 # Each agent, and the heading above its snippet.
 HEADINGS = {
     agents.openai_chat: "OpenAI SDK",

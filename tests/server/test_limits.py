@@ -60,7 +60,7 @@ STATED = {
 
 
 def test_the_manual_states_the_codes_limits():
-    manual = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "operate.md").read_text()
     rows = "".join(re.findall(r"\| Limit \|.*\n.*\n((?:\|.*\n)+)", manual))
     stated = {
         name: [int(number.replace(",", "")) for number in re.findall(r"\d[\d,]*", limit)]

@@ -1,4 +1,4 @@
-"""The figures in docs/redis.md: `python -m tests.store.measure cost|freeze|failover`."""
+"""Measures the store alone: `python -m tests.store.measure cost|freeze|failover`."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""The users that docs/redis.md gives are enough on every topology."""
+"""The users that docs/operate.md gives are enough on every topology."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ from tests.store.engines import Caller
 from tests.store.waiting import LONG
 from tests.support.redis_servers import RedisCluster, SentinelGroup
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "redis.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "operate.md").read_text()
 DATA_USER, SENTINEL_USER = re.findall(r"^ACL SETUSER .*", MANUAL, re.MULTILINE)
 TENANT = Tenant(max_sessions=9)
 

@@ -20,10 +20,10 @@ spec:
               value: /etc/ctxbudget/tls/tls.crt
             - name: CTXBUDGET_TLS_KEY
               value: /etc/ctxbudget/tls/tls.key
-            # Make it 1 where each Redis primary has two replicas: see docs/redis.md.
+            # Make it 1 where each Redis primary has two replicas: see docs/operate.md.
             - name: CTXBUDGET_REDIS_WAIT_REPLICAS
               value: "0"
-          # What one replica can use, so that the autoscaler's 70% is as in docs/performance.md.
+          # What one replica can use, so that the autoscaler's 70% is as in docs/results.md.
           resources:
             requests:
               cpu: "1"

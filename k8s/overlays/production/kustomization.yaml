@@ -1,5 +1,5 @@
 # TLS and an external Redis. You supply the Secrets ctxbudget-keys, ctxbudget-redis and
-# ctxbudget-tls: see docs/deploying.md.
+# ctxbudget-tls: see docs/operate.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: ctxbudget

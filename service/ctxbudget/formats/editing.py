@@ -1,6 +1,6 @@
 """What a wire format must be able to do to its own JSON, for a request to be made to fit.
 
-An editor changes decoded messages in place. It decides nothing: `core.fit` says what to change.
+An editor changes decoded messages in place. It decides nothing: `core.fitting` does that.
 """
 
 from abc import ABC, abstractmethod

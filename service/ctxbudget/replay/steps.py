@@ -1,4 +1,11 @@
-"""Lines that each hold a whole conversation or run, with the provider's count at every step."""
+"""Lines that each hold a whole conversation or run, with the provider's count at every step.
+
+`format`, `model` and `flags` may stand on the line or on a step, and other keys are ignored. A step
+whose `input_tokens` is 0 is skipped. The flag `inline_media` scores a step under media, and
+`partial_request` for growth alone. These say that the provider counted more than the body shows,
+and leave it unscored: `builtin_tool_schema`, `context_management`, `deferred_tools`,
+`multi_iteration`, `remote_media`, `server_state` and `server_tools`.
+"""
 
 import json
 from collections.abc import Iterator

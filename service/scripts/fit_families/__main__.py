@@ -20,7 +20,7 @@ from scripts.fit_families.scoring import (
 from scripts.fit_families.validation import Fits, Predictor
 
 _HEADER = """\
-# Model families; docs/estimators.md explains the keys.
+# Model families; pricing/README.md explains the keys.
 # scripts/fit_families writes `fitted` and `margin`, and keeps no comments: use `note`.
 """
 

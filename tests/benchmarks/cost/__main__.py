@@ -1,4 +1,4 @@
-"""The table in docs/performance.md: python -m tests.benchmarks.cost [PART...]
+"""The costs in docs/results.md: python -m tests.benchmarks.cost [PART...]
 
 With no PART it runs all but the soak. The table goes to standard output, and nothing else does.
 `table.py` says which rows make it fail.

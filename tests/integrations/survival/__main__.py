@@ -1,4 +1,4 @@
-"""Leads agents through the recorded runs under six hardships. See docs/survival.md."""
+"""Leads agents through the recorded runs under six hardships. See docs/results.md."""
 
 import argparse
 import os

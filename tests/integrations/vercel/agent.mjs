@@ -1,4 +1,4 @@
-// Runs after the snippet in docs/integrating.md, which defines `openai`. The job is on stdin.
+// Runs after the snippet in docs/start.md, which defines `openai`. The job is on stdin.
 import { json } from "node:stream/consumers";
 import { generateText, stepCountIs, streamText, tool } from "ai";
 import { z } from "zod";

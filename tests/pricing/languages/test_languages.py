@@ -8,7 +8,7 @@ from ctxbudget.pricing.tokenizers import TOKENIZERS, scripts
 from tests.pricing.languages.languages import COUNTS, TEXTS, TOKENIZER_OF, error, totals
 
 OPEN_TOKENIZERS = ["gemini", "deepseek", "qwen", "mistral", "llama-3", "llama-4"]
-# Without the exact extra. docs/accuracy.md lists them.
+# Without the exact extra.
 KNOWN_MISSES = {
     ("claude-sonnet-4-5", "German"),
     ("claude-opus-4-8", "German"),

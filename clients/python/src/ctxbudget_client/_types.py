@@ -18,7 +18,7 @@ class Format(IntEnum):
 
 
 class Action(IntEnum):
-    """What to do with a request. docs/integrating.md has a loop that handles them all."""
+    """What to do with a request. docs/clients.md has a loop that handles them all."""
 
     CONTINUE = pb.ACTION_CONTINUE
     REDUCE_OUTPUT = pb.ACTION_REDUCE_OUTPUT

@@ -12,8 +12,8 @@ first of these rules that holds gives the verdict:
 6. It is sent, with as much output as fits (`output`).
 
 Invariant: a harness that obeys never loops, whatever its summariser writes. A compaction is judged
-by what the last one really freed (`progress`): a summary alone is not summarised again, at most two
-compactions follow one another, and one that ended near the line waits for the prompt to grow.
+by what the last one really freed (`compactions`): a summary alone is not summarised again, at most
+two cuts follow one another, and one that ended near the line waits for the prompt to grow.
 """
 
 from ctxbudget.core.priced import Notice

@@ -1,4 +1,4 @@
-# Model families; docs/estimators.md explains the keys.
+# Model families; pricing/README.md explains the keys.
 # scripts/fit_families writes `fitted` and `margin`, and keeps no comments: use `note`.
 name: base
 style: {tokenizer: o200k_base, tools: json, response_schema: json, arguments: json, replay: turn,

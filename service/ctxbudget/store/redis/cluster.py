@@ -3,8 +3,8 @@
 Why not redis-py's own Cluster client: it gives each concurrent call a connection and a round trip
 to itself, where this router shares them. With 64 calls at once it took three to six times the CPU
 per call, and up to half as much again for a call alone. With a shard lost the two did equally well.
-Sharing a connection also lets one WAIT confirm a whole batch of writes. docs/redis.md has the
-figures, from `python -m tests.store.measure cost`.
+Sharing a connection also lets one WAIT confirm a whole batch of writes. To compare the two,
+run `python -m tests.store.measure cost`.
 
 A command that Redis redirects has not run, so following the redirect cannot apply a write twice.
 """

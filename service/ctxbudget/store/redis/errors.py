@@ -16,7 +16,7 @@ def describe(error: BaseException) -> str:
     if isinstance(error, AuthenticationError):
         return "authentication failed; check the user and password"
     if isinstance(error, NoPermissionError) or str(error).startswith(_DENIED_IN_SCRIPT):
-        return "refused by its ACL; docs/redis.md lists the commands and keys that the user needs"
+        return "refused by its ACL; docs/operate.md lists the commands and keys that the user needs"
     if isinstance(error, ResponseError):
         return f"refused with {error.status_code or type(error).__name__}"
     if isinstance(error, TimeoutError):

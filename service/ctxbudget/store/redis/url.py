@@ -52,7 +52,7 @@ class RedisUrl:
 
 
 def parse_url(url: str, password: str | None = None) -> RedisUrl:
-    """Read a URL as docs/redis.md describes it, or raise a ValueError that says how to mend it."""
+    """Read a URL as docs/operate.md describes it, or raise a ValueError with the remedy."""
     scheme, separator, rest = url.strip().partition("://")
     transport, _, suffix = scheme.lower().partition("+")
     if not separator or transport not in ("redis", "rediss") or suffix not in _TOPOLOGIES:
