@@ -180,7 +180,7 @@ def _remedies() -> list[Panel]:
 
 
 def _summaries() -> list[Panel]:
-    calls, views = of_model("summary_calls_total"), of_tenant("views_total")
+    calls, views = of_model("summarizing_calls_total"), of_tenant("views_total")
     tokens = of_model("spent_tokens_total").where('purpose="summary"')
     observed = of_tenant("observed_remedies_total")
     return [

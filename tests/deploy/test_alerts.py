@@ -74,7 +74,7 @@ def exceeded(per_minute):
 
 
 def summary_calls(per_minute, result="taken"):
-    return counter("summary_calls_total", per_minute, result=result, **MODEL)
+    return counter("summarizing_calls_total", per_minute, result=result, **MODEL)
 
 
 def views(thrown_away, summaries, **options):

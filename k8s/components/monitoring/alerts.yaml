@@ -80,9 +80,9 @@ groups:
 
       - alert: CtxbudgetSummariesFailing
         expr: |
-          sum by (namespace, tenant, model) (rate(ctxbudget_summary_calls_total{result!~"taken|abandoned"}[30m]))
-            / sum by (namespace, tenant, model) (rate(ctxbudget_summary_calls_total[30m])) > 0.6
-          and sum by (namespace, tenant, model) (increase(ctxbudget_summary_calls_total[30m])) >= 10
+          sum by (namespace, tenant, model) (rate(ctxbudget_summarizing_calls_total{result!~"taken|abandoned"}[30m]))
+            / sum by (namespace, tenant, model) (rate(ctxbudget_summarizing_calls_total[30m])) > 0.6
+          and sum by (namespace, tenant, model) (increase(ctxbudget_summarizing_calls_total[30m])) >= 10
         for: 15m
         labels:
           severity: warning

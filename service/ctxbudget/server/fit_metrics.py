@@ -26,7 +26,9 @@ class FitMetrics:
         self._remedies = counter("remedies", "Remedies that Fit applied.", "model", "kind")
         self._freed = counter("freed_tokens", "Tokens that Fit's remedies freed.", "model", "kind")
         self._observed = counter("observed_remedies", "Remedies held back to observe.", "kind")
-        self._calls = counter("summary_calls", "Summary calls, by their end.", "model", "result")
+        self._calls = counter(
+            "summarizing_calls", "Summary calls, by their end.", "model", "result"
+        )
         self._views = counter("views", "What became of views.", "outcome")
         self._recalls = counter("recalls", "Searches of cut history.", "asked_by", "outcome")
         self._remembered = Histogram(
