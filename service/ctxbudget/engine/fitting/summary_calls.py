@@ -26,6 +26,7 @@ from ctxbudget.core.fitting.job import (
     without_parts,
 )
 from ctxbudget.core.fitting.shortening import SHORTEST_TEXT
+from ctxbudget.core.stored.state import Source
 from ctxbudget.core.verdicts.plan import history_start
 from ctxbudget.core.views.comparing import CONTEXT
 from ctxbudget.engine.fitting.messages import SummaryCall
@@ -42,12 +43,16 @@ MORE_OUTPUT = 8
 MOST_UNSTREAMED_OUTPUT = 20_000
 # A system prompt that takes more than this share of a call is not sent with every part.
 SYSTEM_PROMPT_SHARE = 1 / 8
+# The provider has counted the agent's own messages, and a refusal costs less than quoting them
+# uncached, so their count is trusted to within this.
+CONTINUING_MARGIN = 1.05
 SIZING_TRIES = 8
 
 
 class _Sized(NamedTuple):
     body: bytes
     estimated: Estimated
+    tokens: int  # with an allowance for our error
     excess: float  # its size over the tightest limit: above 1, it does not fit
 
 
@@ -130,7 +135,7 @@ class _Planning:
         first = sized(wanted)
         if first.excess <= 1:
             return first
-        free = self._budget.total_limit - first.estimated.assessment.measurement.upper_bound
+        free = self._budget.total_limit - first.tokens
         lower = sized(free) if least <= free < wanted else None
         return lower if lower and lower.excess <= 1 else None
 
@@ -217,14 +222,17 @@ class _Planning:
 
     def _sized(self, body: bytes, output: int, *, quoted: bool) -> _Sized:
         estimated, budget = self._given.measure(body, quoted), self._budget
-        totals, tokens = estimated.priced.totals, estimated.assessment.measurement.upper_bound
+        totals, measurement = estimated.priced.totals, estimated.assessment.measurement
+        tokens = measurement.upper_bound
+        if not quoted and measurement.source is not Source.ESTIMATED:
+            tokens = min(tokens, int(measurement.tokens * CONTINUING_MARGIN))
         sizes = (
             (tokens, max(1, min(self._room, budget.total_limit - output))),
             (tokens, budget.summary_limit),
             (totals.body_bytes, budget.max_body_bytes),
             (totals.images, budget.max_images),
         )
-        return _Sized(body, estimated, max(size / limit for size, limit in sizes if limit))
+        return _Sized(body, estimated, tokens, max(size / limit for size, limit in sizes if limit))
 
     def _has_more_text_than(self, parts: Sequence[Part], characters: int) -> bool:
         """It spares the pricing of a request that is far too large."""
