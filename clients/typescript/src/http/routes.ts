@@ -28,10 +28,10 @@ const PATHS: [RegExp, Format][] = [
     Format.GEMINI,
   ],
   [
-    /(?<=\/anthropic)\/models\/(?!count-tokens)([^/]+)(?::|%3[Aa])(?:r|streamR)awPredict$/d,
+    /\/anthropic\/models\/(?!count-tokens)([^/]+)(?::|%3[Aa])(?:r|streamR)awPredict$/d,
     Format.ANTHROPIC_MESSAGES,
   ],
-  [/(?<=\/mistralai)\/models\/([^/]+)(?::|%3[Aa])(?:r|streamR)awPredict$/d, Format.OPENAI_CHAT],
+  [/\/mistralai\/models\/([^/]+)(?::|%3[Aa])(?:r|streamR)awPredict$/d, Format.OPENAI_CHAT],
   [/\/model\/(.+)\/converse(?:-stream)?$/d, Format.BEDROCK_CONVERSE],
   [
     /\/model\/(.*(?:anthropic|application-inference-profile).*)\/invoke(?:-with-response-stream)?$/d,
