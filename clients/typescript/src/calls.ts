@@ -196,6 +196,7 @@ export class Calls {
     // A copy, since a slice of a string keeps the whole response alive.
     const id = found && Buffer.from(found).toString();
     if (id) conversation.answers = [...conversation.answers, id].slice(-RESPONSES_KEPT);
+    conversation.answerIsKept = Boolean(id);
     return id;
   }
 

@@ -20,6 +20,8 @@ export class Conversation {
   onRenamed: (() => void) | undefined;
   /** Ids of the latest responses that the provider keeps, even if their reports are still queued. */
   answers: string[];
+  /** Whether the last of those answered the last request. */
+  answerIsKept = false;
   /** Anthropic keeps a response only for a request in a thread. */
   usesThread = false;
 

@@ -13,7 +13,7 @@ import { Naming } from "../generated/ctxbudget/v1/budget_pb.js";
 import { newState } from "../state.js";
 import type { Draft } from "../wire/draft.js";
 import { dumpMemory, loadMemory, type Marks } from "./saved-memory.js";
-import { keyAt, likeness, trailOf, version1KeysOf, type Trail } from "./trail.js";
+import { isSame, keyAt, likeness, trailOf, version1KeysOf, type Trail } from "./trail.js";
 
 const MOST_BYTES = 64 * 2 ** 20;
 const BYTES_PER_DIGEST = 64;
@@ -67,6 +67,7 @@ export class Memory {
     this.#add(Object.assign(held, { trail, version1: undefined }));
     held.waiting += 1;
     held.steps += 1;
+    held.conversation.answerIsKept = false;
     try {
       return await step(held.conversation);
     } finally {
@@ -95,7 +96,7 @@ export class Memory {
       let [best, most]: [Held | undefined, number] = [undefined, 1];
       for (const held of this.#under(keyAt(trail, count))) {
         const alike =
-          held.trail && (held.waiting === 0 || chained) ? likeness(held.trail, trail) : 0;
+          held.trail && (chained || isFreeFor(held, trail)) ? likeness(held.trail, trail) : 0;
         if (alike >= most) [best, most] = [held, alike];
       }
       if (best) return best;
@@ -107,7 +108,12 @@ export class Memory {
   }
 
   #create({ request, name, origin }: Arrival, trail: Trail): Held {
-    const naming = name ? Naming.UNSPECIFIED : Naming.PROPOSED;
+    // Fit would take a twin for a retry, and give it the other's session.
+    const hasTwin = this.#under(keyAt(trail, trail.count)).some(
+      (held) => held.trail && isSame(held.trail, trail),
+    );
+    const madeUp = hasTwin ? Naming.MADE_UP : Naming.PROPOSED;
+    const naming = name ? Naming.UNSPECIFIED : madeUp;
     const conversation = new Conversation(newState(name || randomUUID()), naming);
     const held = { named: Boolean(name), origin, conversation, waiting: 0, steps: 0, bytes: 0 };
     if (!request.chained) conversation.relatives = this.#relatives(trail);
@@ -198,6 +204,11 @@ export class Memory {
       oldest.conversation.relatives = [];
     }
   }
+}
+
+/** The same request again is a retry, unless it is a twin that may go on to follow its own response. */
+function isFreeFor({ waiting, conversation, trail }: Held, next: Trail): boolean {
+  return waiting === 0 && !(conversation.answerIsKept && trail && isSame(trail, next));
 }
 
 function keysOf({ named, conversation, trail, version1 }: Held): string[] {

@@ -8,7 +8,7 @@ import { digestOf, type Message } from "../wire/message.js";
 export interface Trail {
   /** The format, host and model. */
   scope: string;
-  /** A digest of the settings and the leading system messages. */
+  /** A digest of the settings and the leading system messages. Empty for a chained request. */
   frame: string;
   /** How many messages followed those. */
   count: number;
@@ -19,7 +19,6 @@ export interface Trail {
 export function trailOf(request: Draft, scope: string): Trail {
   const { leading, messages } = partsOf(request);
   const frame = digestOf([request.settingsDigest, ...leading.map(({ digest }) => digest)].join());
-  // A conversation that the provider keeps is known by its id alone.
   return {
     scope,
     frame: request.chained ? "" : frame,
@@ -35,6 +34,7 @@ export function keyAt({ scope, count: total, digests }: Trail, count: number): s
 
 /** How surely `next` goes on from `last`: 0 if it does not, and 3 if it only adds messages. */
 export function likeness(last: Trail, next: Trail): number {
+  if (Boolean(last.frame) !== Boolean(next.frame)) return 0;
   const start = last.count - last.digests.length;
   const differsAt = last.digests.findIndex((digest, at) => digest !== next.digests[start + at]);
   const grew = next.count > last.count;
@@ -45,7 +45,12 @@ export function likeness(last: Trail, next: Trail): number {
   return grew && differsAt === last.digests.length - 1 ? 1 : 0;
 }
 
+export function isSame(last: Trail, next: Trail): boolean {
+  return last.count === next.count && likeness(last, next) === 3;
+}
+
 function partsOf(request: Draft): { leading: Message[]; messages: Message[] } {
+  // A conversation that the provider keeps is known by its id alone.
   const stored = request.chained ? request.setting("conversation") : undefined;
   if (stored) return { leading: [], messages: [stored] };
   const messages = [request.fields.get(request.messagesKey) ?? []].flat();
