@@ -164,8 +164,9 @@ func TestAgentsThatShareATransportEachKeepTheirSession(t *testing.T) {
 			task := rand.Text()
 			for days := range 16 {
 				body := strings.Replace(logChat(days, keeper), "Read the log.", task, 1)
-				if _, err := provider.post(t.Context(), fitting, body); err != nil {
-					t.Error(err)
+				response, err := provider.post(t.Context(), fitting, body)
+				if err != nil || (days == 15 && response.Header.Get(FittedHeader) != "summarized") {
+					t.Errorf("day %d: got %v and %v", days, response, err)
 				}
 			}
 		})
@@ -175,7 +176,7 @@ func TestAgentsThatShareATransportEachKeepTheirSession(t *testing.T) {
 	for range sessions.Range {
 		count++
 	}
-	if summaries := provider.summaries.Load(); count != 4 || summaries < 4 || summaries > 8 {
-		t.Errorf("%d sessions made %d summary calls", count, summaries)
+	if count != 4 {
+		t.Errorf("there were %d sessions", count)
 	}
 }
