@@ -202,4 +202,5 @@ def test_closing_gives_up_a_summary_that_takes_too_long_and_says_so(driver, tap,
     successor = Caller(driver, tap.address, provider, model=caller.model, **SMALL)
     tap.take()
     assert successor.step(16)["fitted"] == "summarized"
-    assert sum(isinstance(rpc, pb.FitRequest) for rpc in tap.requests) == 2
+    fits = [rpc for rpc in tap.requests if isinstance(rpc, pb.FitRequest)]
+    assert sum(not rpc.continuation for rpc in fits) == 1  # after a WAIT there would be another
