@@ -12,7 +12,10 @@ RUN python -m venv /opt/tools \
 
 COPY pyproject.toml README.md LICENSE* NOTICE* ./
 COPY service/ctxbudget service/ctxbudget
-RUN /opt/tools/bin/pip wheel --no-index --no-deps --no-build-isolation --wheel-dir dist . \
+COPY clients/python/pyproject.toml clients/python/README.md clients/python/
+COPY clients/python/src clients/python/src
+RUN /opt/tools/bin/pip wheel --no-index --no-deps --no-build-isolation --wheel-dir dist \
+      . ./clients/python \
  && /opt/tools/bin/pip --python /opt/ctxbudget install --no-index --no-deps dist/*.whl \
  && /opt/tools/bin/pip --python /opt/ctxbudget check
 
@@ -24,5 +27,6 @@ ENV PATH=/opt/ctxbudget/bin:$PATH \
 # A number, because Kubernetes cannot tell from a name that the user is not root.
 USER 65532:65532
 EXPOSE 50051 9464
+# For the proxy, make the entry point ctxbudget-proxy.
 ENTRYPOINT ["ctxbudget"]
 CMD ["serve"]

@@ -34,7 +34,8 @@ stubs-go: $(TOOLS)/protoc/.ready $(GO_BIN)/protoc-gen-go $(GO_BIN)/protoc-gen-go
 # Apart from the server's environment, so that the providers' SDKs constrain nothing there.
 $(CLIENTS_VENV)/.ready: pyproject.toml clients/python/pyproject.toml tests/clients/requirements.txt
 	$(PYTHON) -m venv $(CLIENTS_VENV)
-	$(CLIENTS_VENV)/bin/pip install -q -e . -e clients/python -r tests/clients/requirements.txt
+	$(CLIENTS_VENV)/bin/pip install -q -e . -e 'clients/python[proxy]' \
+		-r tests/clients/requirements.txt
 	@touch $@
 
 $(NODE_MODULES)/.ready: clients/typescript/package-lock.json

@@ -19,6 +19,23 @@ services:
     restart: on-failure
     depends_on: [ctxbudget]
 
+  # Give an agent http://127.0.0.1:8787/openai/v1 or http://127.0.0.1:8787/anthropic as its base URL.
+  proxy:
+    build: ..
+    entrypoint: [ctxbudget-proxy]
+    command:
+      - serve
+      - --upstream=/openai=https://api.openai.com
+      - --upstream=/anthropic=https://api.anthropic.com
+    environment:
+      CTXBUDGET_ADDRESS: ctxbudget:50051
+      CTXBUDGET_PLAINTEXT: "true"
+      CTXBUDGET_PROXY_LISTEN: 0.0.0.0:8787
+      CTXBUDGET_PROXY_METRICS_LISTEN: 0.0.0.0:9465
+    read_only: true
+    ports: ["127.0.0.1:8787:8787"]
+    depends_on: [ctxbudget]
+
   redis:
     image: redis:8.8-alpine
 

@@ -14,8 +14,8 @@ monitoring: $(VENV)/.grafana-sdk
 	$(BIN)/python -m k8s.scripts.generate k8s/components/monitoring
 
 image-requirements: $(TOOLS)/uv/.ready
-	$(COMPILE_PINS) pyproject.toml --extra fast --extra exact --extra otel \
-		-o k8s/image/requirements.txt
+	$(COMPILE_PINS) pyproject.toml clients/python/pyproject.toml \
+		--extra fast --extra exact --extra otel --extra proxy -o k8s/image/requirements.txt
 	$(COMPILE_PINS) k8s/image/build-requirements.in -o k8s/image/build-requirements.txt
 
 $(VENV)/.grafana-sdk: $(VENV)/.dev k8s/deploy.mk

@@ -8,3 +8,6 @@ scrape_configs:
       - targets: ["ctxbudget:9464"]
         labels:
           namespace: compose
+  - job_name: ctxbudget-proxy
+    static_configs:
+      - targets: ["proxy:9465"]

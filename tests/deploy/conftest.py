@@ -4,6 +4,7 @@ import pytest
 
 from tests.deploy.image import Image
 from tests.deploy.manifests import OVERLAYS, Manifests
+from tests.deploy.proxies import agents_with_the_sidecar
 from tests.deploy.tools import K8S, run
 
 
@@ -19,6 +20,11 @@ def overlays(tmp_path_factory):
     shutil.copytree(K8S, copy, ignore=shutil.ignore_patterns("secrets"))
     run("sh", copy / "overlays" / "standalone" / "make-secrets.sh")
     return {name: Manifests(copy / "overlays" / name) for name in OVERLAYS}
+
+
+@pytest.fixture(scope="session")
+def agents(overlays):
+    return agents_with_the_sidecar(overlays["proxy"].folder.parents[1])
 
 
 @pytest.fixture(params=OVERLAYS)

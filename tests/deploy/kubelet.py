@@ -8,14 +8,16 @@ from pathlib import Path
 
 
 class Container:
-    """The one container of a pod template. Its mounts are made under `root`.
+    """The one container of a pod template, or its `sidecar`. Its mounts are made under `root`.
 
     `secrets` are those that the operator supplies, as {name: {key: bytes}}.
     """
 
-    def __init__(self, manifests, workload, root, secrets=None):
+    def __init__(self, manifests, workload, root, secrets=None, *, sidecar=None):
         self.pod = manifests.pods()[workload]["spec"]
-        (self.spec,) = self.pod["containers"]
+        sidecars = [each for each in self.pod.get("initContainers", ()) if each["name"] == sidecar]
+        (self.spec,) = sidecars if sidecar else self.pod["containers"]
+        self._mounts = self.spec.get("volumeMounts", [])
         self._root = root
         self._sources = {("Secret", name): data for name, data in (secrets or {}).items()}
         for each in manifests.all("Secret", "ConfigMap"):
@@ -50,12 +52,14 @@ class Container:
         return data[reference["key"]].decode()
 
     def _rooted(self, text):
-        paths = "|".join(re.escape(mount["mountPath"]) for mount in self.spec["volumeMounts"])
+        if not self._mounts:
+            return text
+        paths = "|".join(re.escape(mount["mountPath"]) for mount in self._mounts)
         return re.sub(rf"(?:^|(?<==))(?:{paths})", lambda path: f"{self._root}{path[0]}", text)
 
     def _mount_all(self):
         volumes = {volume["name"]: volume for volume in self.pod.get("volumes", ())}
-        for mount in self.spec["volumeMounts"]:
+        for mount in self._mounts:
             assert "subPath" not in mount, "it would never be updated"
             folder = self._root / mount["mountPath"].lstrip("/")
             folder.mkdir(parents=True, exist_ok=True)

@@ -15,8 +15,8 @@ class Manifests:
     def all(self, *kinds):
         return [each for each in self.objects if each["kind"] in kinds]
 
-    def one(self, kind):
-        (found,) = self.all(kind)
+    def one(self, kind, name=None):
+        (found,) = [each for each in self.all(kind) if name in (None, each["metadata"]["name"])]
         return found
 
     def pods(self):
@@ -27,3 +27,14 @@ class Manifests:
 
 def selects(labels, target):
     return labels.items() <= target["metadata"].get("labels", {}).items()
+
+
+def allowed_ports(overlay, pod, direction):
+    return {
+        number
+        for policy in overlay.all("NetworkPolicy")
+        if selects(policy["spec"]["podSelector"]["matchLabels"], pod)
+        for rule in policy["spec"].get(direction, ())
+        for port in rule["ports"]
+        for number in range(port["port"], port.get("endPort", port["port"]) + 1)
+    }

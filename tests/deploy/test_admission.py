@@ -32,7 +32,7 @@ def kubectl(tmp_path_factory, overlays):
 def as_pod(name, template):
     spec = copy.deepcopy(template["spec"])
     volumes = spec.setdefault("volumes", [])
-    mounted = {mount["name"] for mount in spec["containers"][0]["volumeMounts"]}
+    mounted = {mount["name"] for mount in spec["containers"][0].get("volumeMounts", ())}
     for claim in mounted - {volume["name"] for volume in volumes}:
         volumes.append({"name": claim, "persistentVolumeClaim": {"claimName": claim}})
     metadata = {**template["metadata"], "name": name, "namespace": "ctxbudget"}
@@ -48,6 +48,11 @@ def test_its_pods_are_admitted_under_the_restricted_profile(kubectl, overlay):
     pods = [as_pod(name, template) for name, template in overlay.pods().items()]
     report = succeeds(kubectl(*DRY_RUN, "-f-", stdin="".join(map(json.dumps, pods))))
     assert "pod/ctxbudget created" in report
+
+
+def test_an_agent_with_the_sidecar_is_admitted_under_it_too(kubectl, agents):
+    pod = as_pod("agent", agents.pods()["agent"])
+    assert "pod/agent created" in succeeds(kubectl(*DRY_RUN, "-f-", stdin=json.dumps(pod)))
 
 
 def test_the_namespace_refuses_a_pod_and_a_deployment_outside_the_profile(kubectl, overlays):

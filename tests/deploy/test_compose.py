@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.deploy.proxies import proxy_in
 from tests.deploy.tools import K8S, ROOT, daemon, run, tool
 from tests.support.redis_servers import RedisServer, wait_until
 
@@ -49,15 +50,30 @@ def test_the_fleet_command_drives_the_server_command(services, image):
                 wait_until(lambda: running.log() and redis.client().dbsize() > 30, "sessions")
 
 
+def test_the_proxy_command_checks_calls_with_the_server_command(services, image):
+    service = services["proxy"]
+    assert [port["target"] for port in service["ports"]] == [8787]
+    serve = [each for each in services["ctxbudget"]["command"] if "redis" not in each]
+    command, env = [*service["entrypoint"], *service["command"]], service["environment"]
+    with (
+        image.serving(serve, {}) as server,
+        proxy_in(image, command, env, server.started["listen"]) as proxy,
+    ):
+        assert proxy.ask() == 200
+        wait_until(proxy.has_checked_a_call, "the call is counted")
+
+
 def test_prometheus_loads_the_alerts_and_scrapes_the_metrics_port(services, image, tmp_path):
     for target, source in mounted(services["prometheus"]).items():
         shutil.copy(source, tmp_path / Path(target).relative_to("/etc/prometheus"))
     assert "1 rule files found" in run(
         tool("promtool"), "check", "config", tmp_path / "prometheus.yml"
     )
-    (job,) = yaml.safe_load((tmp_path / "prometheus.yml").read_text())["scrape_configs"]
+    job, proxy_job = yaml.safe_load((tmp_path / "prometheus.yml").read_text())["scrape_configs"]
     port = image.env["CTXBUDGET_METRICS_LISTEN"].split(":")[1]
     assert job["static_configs"][0]["targets"] == [f"ctxbudget:{port}"]
+    port = services["proxy"]["environment"]["CTXBUDGET_PROXY_METRICS_LISTEN"].split(":")[1]
+    assert proxy_job["static_configs"][0]["targets"] == [f"proxy:{port}"]
 
 
 def test_grafana_is_pointed_at_prometheus_and_at_the_dashboards(services):

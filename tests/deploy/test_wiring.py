@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.deploy.manifests import selects
+from tests.deploy.manifests import allowed_ports, selects
 from tests.deploy.tools import ROOT, attempt, run
 
 
@@ -12,17 +12,6 @@ def selected(overlay, labels):
 
 def ports(pod):
     return {port["name"]: port["containerPort"] for port in pod["spec"]["containers"][0]["ports"]}
-
-
-def allowed_ports(overlay, pod, direction):
-    return {
-        number
-        for policy in overlay.all("NetworkPolicy")
-        if selects(policy["spec"]["podSelector"]["matchLabels"], pod)
-        for rule in policy["spec"].get(direction, ())
-        for port in rule["ports"]
-        for number in range(port["port"], port.get("endPort", port["port"]) + 1)
-    }
 
 
 def test_each_service_leads_to_one_workload_whose_policy_opens_just_those_ports(overlay):
@@ -49,10 +38,11 @@ def test_production_may_reach_sentinel_and_memorystore_but_not_the_web(overlays)
 
 
 def test_the_autoscaler_the_budget_and_the_spread_apply_to_the_server(overlay):
-    deployment, scaler = overlay.one("Deployment"), overlay.one("HorizontalPodAutoscaler")["spec"]
+    deployment = overlay.one("Deployment", "ctxbudget")
+    scaler = overlay.one("HorizontalPodAutoscaler")["spec"]
     assert scaler["scaleTargetRef"]["name"] == deployment["metadata"]["name"]
     assert "replicas" not in deployment["spec"]
-    budget = overlay.one("PodDisruptionBudget")["spec"]
+    budget = overlay.one("PodDisruptionBudget", "ctxbudget")["spec"]
     assert budget["maxUnavailable"] < scaler["minReplicas"]
     spreads = deployment["spec"]["template"]["spec"]["topologySpreadConstraints"]
     assert "kubernetes.io/hostname" in [spread["topologyKey"] for spread in spreads]

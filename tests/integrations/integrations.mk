@@ -18,7 +18,7 @@ bench-summaries: $(INTEGRATIONS)/.ready $(NODE_MODULES)/.ready redis
 $(INTEGRATIONS)/.ready: pyproject.toml clients/python/pyproject.toml tests/integrations/requirements.txt
 	$(PYTHON) -m venv $(INTEGRATIONS)
 	$(INTEGRATIONS)/bin/pip install -q uv
-	$(INTEGRATIONS)/bin/uv pip install -q --python $(INTEGRATIONS) -e . -e clients/python \
+	$(INTEGRATIONS)/bin/uv pip install -q --python $(INTEGRATIONS) -e . -e 'clients/python[proxy]' \
 		-r tests/integrations/requirements.txt
 	@touch $@
 

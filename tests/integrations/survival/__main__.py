@@ -16,9 +16,10 @@ from tests.integrations.survival.scripts import HARDSHIPS, script_of, under
 from tests.support.recordings import RECORDINGS, read_recordings
 from tests.support.replicas import Replica
 
-OURS = "one-line"
+OURS, PROXIED = "one-line", "proxy"
 CONTENDERS = {
     OURS: contenders.one_line,
+    PROXIED: contenders.proxied,
     "middleware": contenders.middleware,
     "tuned-middleware": contenders.tuned_middleware,
 }
@@ -82,21 +83,18 @@ def compare_bills(results, name):
     print(f"With no hardship, our bill is {ratio:.3f} of {name}'s, on {len(both)} runs.")
 
 
-def missed_targets(results, every):
-    ours = [each for outcomes in results[OURS].values() for each in outcomes]
+def missed_targets(results, name, every):
+    ours = [each for outcomes in results[name].values() for each in outcomes]
     targets = {
         "every run finishes": all(outcome.finished for outcome in ours),
         "the task is in every request": not total(ours, "without_task"),
         "nothing leaves the window unseen": not total(ours, "dropped_unseen"),
         "at most two refusals a run": total(ours, "refusals") <= MOST_REFUSALS * len(ours),
     }
-    if "none" in results[OURS]:
-        for name in results.keys() - {OURS}:
-            compare_bills(results, name)
-        if every == DEFAULT_EVERY:
-            bill = total(results[OURS]["none"], "bill")
-            targets[f"a bill of at most {MOST_BILL:,.0f} with no hardship"] = bill <= MOST_BILL
-    return [target for target, met in targets.items() if not met]
+    if "none" in results[name] and every == DEFAULT_EVERY:
+        bill = total(results[name]["none"], "bill")
+        targets[f"a bill of at most {MOST_BILL:,.0f} with no hardship"] = bill <= MOST_BILL
+    return [f"{target} ({name})" for target, met in targets.items() if not met]
 
 
 def main():
@@ -123,7 +121,13 @@ def main():
                     print(name, hardship, script.name[-45:], outcome, sep="; ", file=sys.stderr)
         report(name, results[name])
     print()
-    if missed := OURS in results and missed_targets(results, arguments.every):
+    if "none" in results.get(OURS, ()):
+        for name in results.keys() - {OURS}:
+            compare_bills(results, name)
+    missed = []
+    for name in results.keys() & {OURS, PROXIED}:
+        missed += missed_targets(results, name, arguments.every)
+    if missed:
         sys.exit(f"Missed: {'; '.join(missed)}.")
 
 

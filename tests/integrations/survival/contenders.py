@@ -1,6 +1,6 @@
 """The agents that are compared. Each follows a script to its end, and returns the last answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
@@ -8,6 +8,7 @@ from langchain_openai import ChatOpenAI
 
 from ctxbudget_client import Client, Memory
 from tests.integrations.survival.scripts import MAX_OUTPUT, Script
+from tests.proxy.process import ProxyProcess
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,13 @@ def one_line(trial):
     options = {"context_window": trial.script.declared_window, "memory": Memory()}
     with trial.client.http_client(**options) as http_client:
         return _run_langchain(trial.script, _chat_model(trial, http_client=http_client))
+
+
+def proxied(trial):
+    """The agent knows only a base URL. Each trial has a proxy, with the engine in its process."""
+    flags = (f"--upstream={trial.url}", f"--context-window={trial.script.declared_window}")
+    with ProxyProcess(*flags) as proxy:
+        return _run_langchain(trial.script, _chat_model(replace(trial, url=proxy.url)))
 
 
 def middleware(trial, **settings):

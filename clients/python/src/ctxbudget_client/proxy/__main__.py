@@ -1,0 +1,3 @@
+from ctxbudget_client.proxy import main
+
+main()
