@@ -57,7 +57,7 @@ class Outcome:
     summary_input: int = 0
     summary_input_cached: int = 0
     dropped: int = 0  # marks that left the window, the middles of oversized results aside
-    dropped_unseen: int = 0  # those of them that no summary in the request covered
+    dropped_unseen: int = 0  # marks that were then, or later, left with no summary to cover them
     bill: float = 0  # in uncached input tokens
 
 
@@ -169,9 +169,12 @@ class ScriptedProvider:
         outcome.requests += 1
         outcome.without_task += self.script.task not in prompt
         outcome.prefix_changes += call.pieces[: len(self._last_pieces)] != self._last_pieces
-        present, self.known = set(MARK.findall(prompt)), self._held_or_covered(prompt)
+        # A summary may go, as long as the passages that it covered are covered again.
+        present = set(MARK.findall(prompt)) - self._covers.keys()
+        passages = (self._in_window | self.known) - self._covers.keys()
+        self.known = self._held_or_covered(prompt)
         outcome.dropped += len(self._in_window - present)
-        outcome.dropped_unseen += len(self._in_window - self.known)
+        outcome.dropped_unseen += len(passages - self.known)
         self._in_window, self._last_pieces = present, call.pieces
         self._used |= self.known
         if call.step == len(self.script.steps):
