@@ -12,6 +12,8 @@ const SECRET_NAME = new RegExp(
     "|^((server_?|base_?)?url|api_?base|endpoint|extra_?query|http_?options|(abort)?signal)$",
   "i",
 );
+// This one is no key, and the service must see it to leave it out of a summary call.
+const NO_SECRET = "fallback_credit_token";
 // The model reads these, and in them "api_key" is just the name of some tool's parameter.
 const CONTENT_NAMES = new Set([
   ...["system", "instructions", "systemInstruction", "system_instruction", "documents"],
@@ -28,7 +30,7 @@ export interface Secret {
 }
 
 export function isSecret(name: string): boolean {
-  return SECRET_NAME.test(name);
+  return name !== NO_SECRET && SECRET_NAME.test(name);
 }
 
 /** The value at `path` without its secrets, which are added to `found`. Nothing changes in place. */

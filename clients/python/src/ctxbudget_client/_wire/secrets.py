@@ -18,6 +18,8 @@ _SECRET_NAME = re.compile(
     r"|^((server_?|base_?)?url|api_base|endpoint|extra_query|http_?options|timeout|client)$",
     re.IGNORECASE,
 )
+# This one is no key, and the service must see it to leave it out of a summary call.
+_NO_SECRET = "fallback_credit_token"
 # What the model reads. In there, "api_key" is just the name of some tool's parameter.
 _CONTENT = frozenset(
     {"system", "instructions", "systemInstruction", "system_instruction", "documents", "variables"}
@@ -31,7 +33,7 @@ _SHORTEST_KEY = 8
 
 @lru_cache(maxsize=1024)
 def is_secret(name: object) -> bool:
-    return isinstance(name, str) and bool(_SECRET_NAME.search(name))
+    return isinstance(name, str) and name != _NO_SECRET and bool(_SECRET_NAME.search(name))
 
 
 def without_secrets(value: Any, found: list[str]) -> Any:
