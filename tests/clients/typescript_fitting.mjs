@@ -233,6 +233,10 @@ test("a memory of version 1 opens whole, also after it has been saved again", as
 test("send hands on the caller's own objects, and changes none", async () => {
   const session = client.session(randomUUID(), { format: Format.OPENAI_CHAT, contextWindow: 8000 });
   const request = { ...long(), tools: [], fetchOptions: () => undefined, apiKey: "a-key" };
+  request.messages.push(
+    { role: "assistant", content: "Done." },
+    { role: "user", content: "Thanks." },
+  );
   const before = JSON.stringify(request);
   let sent;
   assert.equal(await session.send(request, (each) => ((sent = each), answer)), answer);

@@ -121,7 +121,9 @@ export class Calls {
   }
 
   async fit(request: FitRequest, signal = this.call.signal): Promise<FitResponse> {
-    const reply = await this.link.rpcs.fit(request, { ...this.call, signal });
+    // A round that brings a summary, which is paid for, is given the whole timeout.
+    const hurried = request.continuation.length === 0;
+    const reply = await this.link.rpcs.fit(request, { hurried, signal });
     this.conversation.learn(reply);
     return reply;
   }
