@@ -2,12 +2,14 @@
 
 import pytest
 from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from mistralai.client import models as mistral
 from mistralai.client.types import UNSET
+from pydantic_ai import Tool
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.usage import RequestUsage, RunUsage
 
-from ctxbudget_client import Format
+from ctxbudget_client import Format, recall_history, recall_tool
 from tests.clients.harness import chat
 
 SCHEMA = {"type": "object", "properties": {}}
@@ -82,3 +84,17 @@ def test_pydantic_ais_answers_are_read_and_a_runs_total_is_refused(new_session):
     assert (recorded.prompt_tokens, recorded.usage.cache_read_tokens) == (20, 8)
     with pytest.raises(TypeError, match="each ModelResponse"):
         session.record(RunUsage(input_tokens=20))
+
+
+def test_frameworks_take_the_recall_function_as_the_tool_that_fit_answers():
+    defined = recall_tool(Format.OPENAI_CHAT)["function"]
+    by_langchain = convert_to_openai_tool(recall_history)["function"]
+    by_pydantic_ai = Tool(recall_history).tool_def
+    for name, description, schema in (
+        (by_langchain["name"], by_langchain["description"], by_langchain["parameters"]),
+        (by_pydantic_ai.name, by_pydantic_ai.description, by_pydantic_ai.parameters_json_schema),
+    ):
+        assert (name, description.split()) == (defined["name"], defined["description"].split())
+        assert not schema.get("required")
+        for parameter, expected in defined["parameters"]["properties"].items():
+            assert expected.items() <= schema["properties"][parameter].items()

@@ -25,8 +25,8 @@ def recall_history(query: str = "", ref: str = "") -> str:
     return "Nothing has been removed from this conversation, so there is nothing to recall."
 
 
-def recall_tool(format: Format) -> dict[str, Any]:
-    """The definition of `recall_history`, for a request's list of tools.
+def recall_tool(format: Format) -> Any:
+    """The definition of `recall_history`, as a dict for a request's list of tools.
 
     When the model calls it, answer with `recall_history(**arguments)`, as for any other tool.
     """
