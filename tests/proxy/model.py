@@ -15,8 +15,8 @@ from tests.integrations import replies
 DONE = "The logbook is read."
 SUMMARY = "One ship a day came in, and nothing else of note happened."
 TASK = "Read the logbook, a day at a time."
-# It is in the second day's entry, and in no summary.
-PASSWORD = "marzipan-4417"
+# It is in the second day's entry, and in no summary. An index of names would keep an identifier.
+PASSWORD = "marzipan at midnight"
 
 _WORDS = "harbour ship cargo tide wind pilot berth crane rope anchor fog manifest crew dawn"
 _TOO_LONG = {

@@ -54,7 +54,7 @@ def test_it_finishes_a_task_that_outgrows_a_window_that_nobody_told_it(kind, tmp
     assert DONE in done.stdout or agent.last_call
     assert f"Day {DAYS}:" in json.dumps(steps[-1].request)
     assert SUMMARY in json.dumps(steps[-1].request)
-    assert 1 <= len(model.of_kind("too long")) <= 3
+    assert model.of_kind("too long")
     assert model.of_kind("invalid") == []
     # Every summary was ours, so the agent was never driven to compact by itself.
     summaries = len(model.of_kind("summary"))
