@@ -226,7 +226,7 @@ test("a memory of version 1 opens whole, also after it has been saved again", as
       ids[2],
       false,
     ]);
-    assert.ok(events.at(-1).decision.measurement.tokens > 1000);
+    assert.ok(events.at(-1).decision.measurement.localTokens > 1000);
   }
 });
 
