@@ -90,7 +90,7 @@ func (c calls) report(ctx context.Context, report *budgetv1.RecordUsageRequest) 
 
 func (c calls) reportLater(report *budgetv1.RecordUsageRequest) {
 	if id := c.idOfResponse(report); id != "" {
-		c.update(func(k *known) { k.unreported = appendKeeping(k.unreported, id, responsesKept) })
+		c.update(func(k *known) { k.isAnswered, k.unreported = true, appendKeeping(k.unreported, id, responsesKept) })
 	}
 	report.SessionId = c.now().SessionID
 	c.client.reports.add(report, func(ctx context.Context) error {

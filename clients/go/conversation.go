@@ -32,6 +32,7 @@ type known struct {
 
 	unchecked  *budgetv1.UncheckedCall // set if the last decision by hand was let pass without the service
 	followable bool                    // whether any request so far could be followed
+	isAnswered bool                    // the last request got a response that a later one may follow
 	unreported []string                // ids of responses whose reports are still in line
 }
 
@@ -55,7 +56,7 @@ func (c *conversation) update(change func(*known)) {
 // that could not be read.
 func (c *conversation) begin(d *draft) {
 	c.update(func(k *known) {
-		k.Ticket, k.unchecked = []byte{}, nil
+		k.Ticket, k.unchecked, k.isAnswered = []byte{}, nil, false
 		k.followable = k.followable || (d != nil && d.canBeFollowed())
 	})
 }

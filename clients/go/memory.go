@@ -88,6 +88,7 @@ func (m *memory) enter(request history, name, host, authority string) (*visit, *
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var h *held
+	var hasTwin bool
 	anyone := func(*held, int) bool { return true }
 	switch follows, stored := request.follows(), request.storedConversation(); {
 	case name != "":
@@ -100,7 +101,7 @@ func (m *memory) enter(request history, name, host, authority string) (*visit, *
 		h = m.lookUp(now.keys, anyone)
 	case request.prefixes != nil:
 		now.keys = slices.Clone(request.prefixes[max(now.turns-1, min(now.turns, 1)):])
-		h = m.extendedBy(request)
+		h, hasTwin = m.extendedBy(request)
 	}
 	if h == nil && name == "" && m.version1 > 0 {
 		h = m.lookUp(version1PrefixesOf(request.draft, authority), anyone)
@@ -114,6 +115,9 @@ func (m *memory) enter(request history, name, host, authority string) (*visit, *
 		if name == "" {
 			id, naming = rand.Text(), budgetv1.Naming_NAMING_PROPOSED
 		}
+		if hasTwin { // Fit would take the request for its twin's retry, and give both one session
+			naming = budgetv1.Naming_NAMING_MADE_UP
+		}
 		v.held = &held{conversation: newConversation(newState(id), naming), isNamed: name != ""}
 		v.relatives = m.relativesOf(now.sent)
 	}
@@ -123,17 +127,25 @@ func (m *memory) enter(request history, name, host, authority string) (*visit, *
 }
 
 // extendedBy prefers a conversation that the request exactly extends, to one whose turns it adds to
-// under other settings or in place of the last one.
-func (m *memory) extendedBy(request history) *held {
-	exactly := m.lookUp(request.prefixes, func(h *held, shared int) bool {
-		return h.waiting == 0 && h.turns == shared && h.settings == request.settings
+// under other settings or in place of the last one. A twin sent this very request, and still waits
+// for its response or has one that may be followed; so this request is no retry of that one.
+func (m *memory) extendedBy(request history) (found *held, hasTwin bool) {
+	found = m.lookUp(request.prefixes, func(h *held, shared int) bool {
+		if h.turns != shared || h.settings != request.settings {
+			return false
+		}
+		if shared == request.turns() && (h.waiting > 0 || h.now().isAnswered) {
+			hasTwin = true
+			return false
+		}
+		return h.waiting == 0
 	})
-	if exactly != nil {
-		return exactly
+	if found == nil {
+		found = m.lookUp(request.prefixes, func(h *held, shared int) bool {
+			return h.waiting == 0 && shared > 0 && h.turns < request.turns()
+		})
 	}
-	return m.lookUp(request.prefixes, func(h *held, shared int) bool {
-		return h.waiting == 0 && shared > 0 && h.turns < request.turns()
-	})
+	return found, hasTwin
 }
 
 // lookUp prefers the later keys. accepts is also given the key's index.
