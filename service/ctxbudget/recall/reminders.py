@@ -1,9 +1,9 @@
 """Chooses passages for a message that the user has just typed, where the model has no recall tool.
 
 They come only from what the user and the assistant said. Once added they stay until the next cut,
-which they bring nearer, so a message gets some only where it seems to refer to what was cut: its
-best passage holds a good part of its words, not all of which are common, and nothing that is still
-shown matches far better.
+which they bring nearer, so small talk must get none. A message gets its best matches if it is
+mostly a question, or is one sentence that names something. Any other must point at one place: a
+passage that holds much of what it says, and matches far better than the next best.
 """
 
 import re
@@ -20,8 +20,13 @@ from ctxbudget.recall.skims import Outline
 from ctxbudget.recall.typed import Typed
 
 _HEADING_TOKENS = 25
-# The share of a message's terms that one of its best passages must hold.
-_COVERED = 0.3
+# The share of a message that its questions must make up.
+_MOSTLY = 0.6
+# A word that no more passages than this hold names one thing.
+_FEW = 2
+# The share of another message's terms that the best passage must hold, and how many times better it
+# must match than any other but its neighbours.
+_COVERED, _STANDS_OUT = 0.4, 1.5
 # A passage that scores less than this share of the best, shown or not, is left out.
 _WORTH_SHOWING = 0.35
 _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？\n])")  # noqa: RUF001
@@ -67,7 +72,8 @@ def remind(
         return hidden.hides(history, hit.place, hit.quote)
 
     passages = Passages(history, is_speech)
-    hits = _telling(passages, _questions(message)) or _telling(passages, message)
+    hits = _matches(passages, message)
+    hits = [hit for hit in hits if hit.score >= hits[0].score * _WORTH_SHOWING]
 
     chosen: dict[str, tuple[Place, Quote]] = {}
     tokens -= _HEADING_TOKENS
@@ -78,19 +84,32 @@ def remind(
     return Recalled(Outcome.FOUND if chosen else Outcome.NOTHING, quoting.joined(chosen.values()))
 
 
-def _questions(message: str) -> str:
-    sentences = (sentence.strip() for sentence in _SENTENCE_END.split(message))
-    return " ".join(sentence for sentence in sentences if sentence.endswith(_QUESTION_MARKS))
-
-
-def _telling(passages: Passages, query: str) -> list[Hit]:
-    terms = query_terms(query)
+def _matches(passages: Passages, message: str) -> list[Hit]:
+    sentences = [each.strip() for each in _SENTENCE_END.split(message) if each.strip()]
+    questions = " ".join(each for each in sentences if each.endswith(_QUESTION_MARKS))
+    terms = query_terms(message)
     hits = passages.search(terms)
-    known = [term for term in terms if any(term in hit.terms for hit in hits)]
-    covered = max((sum(term in hit.terms for term in known) for hit in hits[:5]), default=0)
-    if not covered or covered < len(known) * _COVERED or not any(map(passages.is_rare, known)):
+    known = (term for term in terms if any(term in hit.terms for hit in hits))
+    if len(questions) >= len(message) * _MOSTLY:
+        return hits if any(map(passages.is_rare, known)) else []
+    # People leave the question mark out, and ask with "remind me".
+    if len(sentences) == 1 and any(len(passages.holders(term)) <= _FEW for term in known):
+        return hits
+    asked = query_terms(questions)
+    return _pointed_at(passages.search(asked), asked) or _pointed_at(hits, terms)
+
+
+def _pointed_at(hits: list[Hit], terms: list[str]) -> list[Hit]:
+    """The best passage and its neighbours, if that one stands out."""
+    if not hits:
         return []
-    return [hit for hit in hits if hit.score >= hits[0].score * _WORTH_SHOWING]
+    best = hits[0]
+    near = [hit for hit in hits if abs(hit.number - best.number) <= 1]
+    held = [term for term in terms if any(term in hit.terms for hit in near)]
+    if len(held) < len(terms) * _COVERED:
+        return []
+    others = [hit for hit in hits if hit not in near]
+    return [] if others and best.score < others[0].score * _STANDS_OUT else near
 
 
 def _all_typed(history: TextHistory, typed: Typed, hit: Hit) -> bool:

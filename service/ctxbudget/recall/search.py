@@ -37,6 +37,7 @@ _ASKING = re.compile(
 
 
 class Hit(NamedTuple):
+    number: int  # among the passages that were searched
     place: Place
     quote: Quote
     terms: str
@@ -84,9 +85,9 @@ class Passages:
         return [self._hit(number, scores[number]) for number in best]
 
     def is_rare(self, term: str) -> bool:
-        return len(self._holders(term)) <= max(2, len(self._terms) * _RARE)
+        return len(self.holders(term)) <= max(2, len(self._terms) * _RARE)
 
-    def _holders(self, term: str) -> list[int]:
+    def holders(self, term: str) -> list[int]:
         checkpoint()
         # Looking for one character is several times faster than looking for two.
         first = term[0]
@@ -101,7 +102,7 @@ class Passages:
         merits: dict[int, float] = {}
         scans = 0
         for term in sorted(terms, key=sampled.count):
-            holders = self._holders(term)
+            holders = self.holders(term)
             for number in holders:
                 merits[number] = merits.get(number, 0) + 1 / len(holders)
             scans += bool(holders)
@@ -116,7 +117,7 @@ class Passages:
         outline = self._history.outline(place)
         start = outline.ends[nth - 1] if nth else 0
         quote = Quote(outline.digest, start, outline.ends[nth], outline.source, place.message)
-        return Hit(place, quote, self._terms[number], score)
+        return Hit(number, place, quote, self._terms[number], score)
 
 
 def _bm25(passages: dict[int, str], terms: Sequence[str]) -> dict[int, float]:

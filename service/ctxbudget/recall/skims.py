@@ -1,7 +1,7 @@
 """What is cached of a message: an outline of each of its texts, and the terms of their passages.
 
 Each depends on its own message alone, and holds none of its words. Every cut needs the outlines.
-The terms cost ten times as much, so they wait for a search that takes the message in.
+The terms cost ten times as much, so they wait for a search, or for a cut that lists the tool.
 """
 
 from collections.abc import Iterator, Sequence

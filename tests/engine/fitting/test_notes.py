@@ -47,13 +47,14 @@ def requests_in(note):
 @pytest.mark.parametrize("format", FORMATS)
 def test_every_typed_message_stays_in_order_and_only_the_last_request_is_open(caller, format):
     turns = [User("Say hello."), Answer("Hello."), User(RULE), Answer("Agreed."), User(TASK)]
-    turns += [Calls(["ok"]), User("Use the staging branch."), *WORK]
-    assert requests_in(note_for(caller(), format, turns)) == [
-        ("earlier", "Say hello."),
-        ("earlier", RULE),
-        ("latest", TASK),
-        ("latest", "Use the staging branch."),
-    ]
+    expected = [("earlier", "Say hello."), ("earlier", RULE), ("latest", TASK)]
+    assert requests_in(note_for(caller(), format, [*turns, *WORK])) == expected
+
+
+def test_words_in_the_middle_of_the_work_do_not_end_the_request(caller):
+    turns = [User("Hello."), Answer("Hello."), User(TASK), Calls(["ok"], aside=RULE), *WORK]
+    expected = [("earlier", "Hello."), ("latest", TASK), ("latest", RULE)]
+    assert requests_in(note_for(caller(), ANTHROPIC, turns)) == expected
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -143,7 +144,7 @@ def test_in_a_small_window_all_of_it_gives_way(caller, window):
 def test_names_never_reach_a_history_that_did_not_hold_them(caller, no_summaries):
     """Two users of one shelf differ only in their first result."""
     worker = Worker(caller(), CHAT)
-    talk = [turn for n in range(14) for turn in (Answer(text(550, n)), Calls(["ok"]))]
+    talk = [turn for n in range(14) for turn in (Answer(text(550, n)), User(f"Go on {n}."))]
     for result in ("the file private_payroll.csv " * 9, "[cleared]"):
         body = with_drawn_ids(body_of(CHAT, [User(TASK), Calls([result]), *talk]), "shared")
         sent = json.dumps(worker.send(body, no_summaries=no_summaries).body)

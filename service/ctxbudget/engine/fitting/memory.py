@@ -84,6 +84,9 @@ class Memory:
         shown = self._shown_texts(replace(edits, replacement=replace(edits.replacement, kept=kept)))
         sources = [index for index in cut if index not in left_out]
         chosen = choose_names(self._history, sources, shown, names - HEADING_TOKENS, self._count)
+        if self._request().recall_tool and self._subject.policy.recall_ratio:
+            # Each cut adds a little to the cache, so that no recall has to read all of them.
+            self._history.terms(cut)
         return replace(kept, names=tuple(chosen))
 
     def recall(self, edits: Edits, tokens: int) -> dict[int, tuple[Recalled, ...]]:
