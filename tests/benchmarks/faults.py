@@ -9,26 +9,31 @@ import asyncio
 import random
 import sys
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from statistics import quantiles
+from statistics import median, quantiles
 
-import grpc
+import psutil
 from grpc import StatusCode
 
 from ctxbudget.core.conversation import Format
 from ctxbudget.server.settings import MAX_REQUEST_BYTES
-from ctxbudget.v1.budget_pb2_grpc import BudgetServiceStub
-from tests.server.calls import bearer, chat, decide_request, saying, status_of, tenants
+from tests.benchmarks.cost import loads, neighbours
+from tests.benchmarks.cost.rig import reset_peak, status_megabytes
+from tests.server.calls import chat, decide_request, saying, status_of, tenants
 from tests.server.crowd import Crowd
 from tests.store.outages import OUTAGES
 from tests.support.agent import Agent, refusal
 from tests.support.bodies import prose
 from tests.support.redis_servers import RedisServer, SentinelGroup, wait_until
-from tests.support.replicas import CHANNEL_OPTIONS, Replica
+from tests.support.replicas import Replica
 
 TWO_TENANTS = tenants(loud={}, quiet={})
+FLOODS = {
+    "burst on one": "10,000 calls of 20 KB at once, on 1 connection",
+    "burst on eight": "10,000 calls of 20 KB at once, on 8 connections",
+    "large burst": "2,000 calls of 500 KB at once, on 8 connections",
+}
 RUNS = {"spaces": " ", "letters": "a", "carets": "^", "ideographs": "語"}
 
 
@@ -132,46 +137,20 @@ def sizes():
 
 
 def flood():
-    for connections, calls, size in ((1, 10_000, 20_000), (8, 10_000, 20_000), (8, 2_000, 500_000)):
-        with Replica(config=TWO_TENANTS) as replica:
-            request = decide_request(chat(prose(random.Random(0), size)))
-            ended, others, resident = asyncio.run(_flood(replica, connections, calls, request))
+    """The flood has a process of its own, so the quiet tenant waits only for the replica."""
+    for name, case in FLOODS.items():
+        with Replica(config=loads.CONFIG) as replica:
+            process = psutil.Process(replica.process.pid)
+            reset_peak(process)
+            before = status_megabytes(process, "VmRSS")
+            others, ended = neighbours.during(replica, [name])
+            grown = status_megabytes(process, "VmHWM") - before
         row(
-            f"{calls:,} calls of {size // 1000} KB at once, on {connections} "
-            f"connection{'s' * (connections > 1)}",
-            f"{_endings(ended)}; another tenant meanwhile: {_endings(others)}; "
-            f"memory grew by {resident / 2**20:,.0f} MiB",
+            case,
+            f"{_tally(ended)}; another tenant's {len(others)} calls meanwhile, with any retries: "
+            f"median {median(others):,.0f} ms, the slowest {max(others):,.0f} ms; "
+            f"memory grew by {grown:,.0f} MiB",
         )
-
-
-async def _flood(replica, connections, calls, request):
-    channels = [
-        grpc.aio.insecure_channel(replica.address, CHANNEL_OPTIONS) for _ in range(connections + 1)
-    ]
-    quiet, *stubs = map(BudgetServiceStub, channels)
-
-    async def call(stub, key="loud", request=request):
-        started = time.perf_counter()
-        status = await stub.Decide(request, metadata=bearer(key), timeout=60).code()
-        return status, time.perf_counter() - started
-
-    await asyncio.gather(*map(call, stubs))
-    memory = partial(replica.metric, "process_resident_memory_bytes")
-    before = peak = memory()
-    others = []
-    flooding = asyncio.gather(*(call(stubs[n % connections]) for n in range(calls)))
-    while not (await asyncio.wait([flooding], timeout=0.2))[0]:
-        others.append(asyncio.create_task(call(quiet, "quiet", decide_request())))
-        peak = max(peak, await asyncio.to_thread(memory))
-    others = await asyncio.gather(*others)
-    for channel in channels:
-        await channel.close()
-    return flooding.result(), others, peak - before
-
-
-def _endings(calls):
-    slowest = max((seconds for _, seconds in calls), default=0)
-    return f"{_tally(Counter(status.name for status, _ in calls))}, the slowest {ms(slowest)}"
 
 
 def _tally(counts):

@@ -100,7 +100,16 @@ async def test_one_connection_cannot_fill_grpcs_queue(monkeypatch):
     async with stubs_of_a_server_on_this_loop(2) as (loud, quiet):
         held = flood(loud, 4 * QUEUE)
         assert await outcomes(flood(quiet, 8)) == {StatusCode.OK: 8}
-        assert StatusCode.CANCELLED not in await outcomes(held)
+        assert await outcomes(held) == {StatusCode.OK: 4 * QUEUE}
+
+
+async def test_a_flood_on_several_connections_waits_in_its_sender_and_none_of_it_is_shed(
+    monkeypatch,
+):
+    monkeypatch.setattr(serving, "MAX_QUEUE_SECONDS", 600)
+    async with stubs_of_a_server_on_this_loop(4, max_in_flight=500) as stubs:
+        calls = [call for stub in stubs for call in flood(stub, 250)]
+        assert await outcomes(calls) == {StatusCode.OK: 1000}
 
 
 async def test_a_call_that_waited_too_long_in_grpcs_queue_is_dropped(monkeypatch):
@@ -132,10 +141,11 @@ async def test_a_flood_in_grpcs_queue_is_not_served_before_the_call_behind_it(
     monkeypatch.setattr(serving, "MAX_QUEUE_SECONDS", 600)
     config, answered = tmp_path / "config.yaml", []
     config.write_text(yaml.safe_dump(tenants(loud={}, quiet={})))
-    async with stubs_of_a_server_on_this_loop(1, config=(config,), max_in_flight=2000) as [stub]:
+    async with stubs_of_a_server_on_this_loop(8, config=(config,), max_in_flight=2000) as stubs:
         calls = []
-        for key in ["loud"] * 400 + ["quiet"]:
-            calls.append(stub.Decide.future(decide_request(1), metadata=bearer(key)))
+        for number, key in enumerate(["loud"] * 400 + ["quiet"]):
+            decide = stubs[number % len(stubs)].Decide
+            calls.append(decide.future(decide_request(1), metadata=bearer(key)))
             calls[-1].add_done_callback(lambda _, key=key: answered.append(key))
         assert await outcomes(calls) == {StatusCode.OK: 401}
     assert answered.index("quiet") < 200

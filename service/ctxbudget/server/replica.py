@@ -19,7 +19,7 @@ from ctxbudget.engine import Engine
 from ctxbudget.models.prices import load_prices
 from ctxbudget.pricing import load_tokenizers
 from ctxbudget.pricing.media.pdf_readers import readers
-from ctxbudget.server.gate import TENANT_SHARE, Gate
+from ctxbudget.server.gate import Gate
 from ctxbudget.server.handovers import Handovers
 from ctxbudget.server.health import HEALTH_SERVICE_NAME, Health
 from ctxbudget.server.logs import log
@@ -38,6 +38,9 @@ COUNT_SESSIONS_SECONDS = 5
 # gRPC's own queue holds calls only until the gate takes them, which it does first.
 MIN_QUEUE_LENGTH = 128
 MAX_QUEUE_SECONDS = 5
+# That queue knows no tenants, and hands over only a few calls a millisecond. With this limit the
+# rest of a flood waits in its own sender. It is still far more than keeps a replica busy.
+CALLS_PER_CONNECTION = 100
 # Without this, two servers share one port in silence.
 EXCLUSIVE_PORT = ("grpc.so_reuseport", 0)
 
@@ -137,8 +140,10 @@ def _options(settings: Settings) -> list[tuple[str, int]]:
         ("grpc.server.max_pending_requests", queue_length),
         ("grpc.server.max_pending_requests_hard_limit", queue_length),
         ("grpc.server_max_unrequested_time_in_server", MAX_QUEUE_SECONDS),
-        # One connection cannot fill that queue.
-        ("grpc.max_concurrent_streams", int(queue_length * TENANT_SHARE)),
+        ("grpc.max_concurrent_streams", CALLS_PER_CONNECTION),
+        # It counts calls that have ended until Python frees them, and so refuses a client that has
+        # waited its turn. The two queues bound the calls that a client opens and cancels.
+        ("grpc.http.overload_protection", 0),
         # Probing would widen the windows until every queued call had its whole body in memory.
         ("grpc.http2.bdp_probe", 0),
         # It would also have raised this, without which a large body comes in 16 KB pieces.

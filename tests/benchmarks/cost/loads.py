@@ -36,6 +36,7 @@ class Load(NamedTuple):
     connections: int = 1
     repeated: bool = True  # for SECONDS; otherwise each call is made once
     method: str = "Decide"
+    alike: bool = False  # one request is sent every time, as thousands would fill the memory
 
 
 def _pdfs(count):
@@ -43,10 +44,14 @@ def _pdfs(count):
 
 
 _WIDE_TEXT = partial(heavy.text, 30 * MB, "\N{ROCKET}")
+_BURST = Load(partial(heavy.text, 20_000), 10_000, repeated=False, alike=True)
 _TWO = ("loud", "louder")
 LOADS = {
     "flood": Load(partial(heavy.text, 20_000), 1_500, connections=8),
     "limited flood": Load(partial(heavy.text, 20_000), 1_500, ("limited",), connections=8),
+    "burst on one": _BURST,
+    "burst on eight": _BURST._replace(connections=8),
+    "large burst": _BURST._replace(prompt=partial(heavy.text, 500_000), calls=2_000, connections=8),
     "pdfs": Load(partial(_pdfs, 1), 4),
     "many pdfs": Load(partial(_pdfs, 10), 2, _TWO),
     "messages": Load(partial(heavy.short_messages, 100_000), 1, repeated=False),
@@ -75,7 +80,8 @@ async def _run(load, address):
                 return
             data = request(number)
 
-    agents = [agent(n, key, request(n)) for n, key in enumerate(load.keys * load.calls)]
+    same = load.alike and request(0)
+    agents = [agent(n, key, same or request(n)) for n, key in enumerate(load.keys * load.calls)]
     print("ready", flush=True)
     await asyncio.to_thread(sys.stdin.readline)
     until = time.monotonic() + SECONDS

@@ -64,7 +64,7 @@ def _quiet_call_ms(replica):
     return (time.perf_counter() - started) * 1000
 
 
-def _during(replica, names):
+def during(replica, names):
     """The times of a quiet tenant's calls while the loads run, and how the loads' calls ended."""
     with ExitStack() as stack:
         running = []
@@ -92,7 +92,7 @@ async def quiet():
     with _replica() as replica:
         idle = _p90([_quiet_call_ms(replica) for _ in range(IDLE_CALLS)])
         for name, work in BESIDE.items():
-            busy = _p90(_during(replica, [name])[0])
+            busy = _p90(during(replica, [name])[0])
             yield Row(
                 work,
                 f"{busy:.3g} ms",
@@ -108,7 +108,7 @@ async def memory():
         process = psutil.Process(replica.process.pid)
         for names, work in PEAKS.items():
             reset_peak(process)
-            times, ended = _during(replica, names)
+            times, ended = during(replica, names)
             peak = status_megabytes(process, "VmHWM")
             beside = (
                 f"{ended['OK']} of {ended.total()} answered; a quiet p90 of {_p90(times):.0f} ms"
