@@ -19,6 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ctxbudget_client._errors import ServiceError
+from ctxbudget_client._recall import recall_history
 from ctxbudget_client._step.calls import Calls
 from ctxbudget_client._step.fitting import Fitted, Fitting
 from ctxbudget_client._step.provider import Provider, Reply, StreamWatch
@@ -79,6 +80,9 @@ class Step:
     def _prepare(self) -> Steps[_Ready | Reply]:
         """The request to send, or a reply in its place, such as a summary call's failure."""
         yield from self.calls.begin()
+        if self.ask_for_history and self._answers_a_recall():
+            self.calls.conversation.awaits_history = True
+            return self.ask_for_history()
         shortcut = None if self.signed else self.calls.conversation.shortcut_for(self.fingerprint)
         decided = None
         try:
@@ -102,6 +106,13 @@ class Step:
             if decided is None:
                 yield from self.calls.tell(decision=unchecked_decision(error))
             return self._by_shortcut(shortcut, decided or pb.DecideResponse(), fits=False)
+
+    def _answers_a_recall(self) -> bool:
+        """Fit can answer one only from the whole history, and has nothing to say before a cut."""
+        if not self.calls.conversation.state.generation:
+            return False
+        placeholder = recall_history().encode()
+        return any(placeholder in message.raw for message in self.request.draft.messages or ())
 
     def _decide(self, shortcut: Shortcut | None) -> Steps[pb.DecideResponse | None]:
         """None where the request goes straight to Fit."""
