@@ -15,7 +15,7 @@ from statistics import median
 import psutil
 
 from tests.benchmarks.cost import prompts
-from tests.benchmarks.cost.table import HEADER, Row, ratio_row
+from tests.benchmarks.cost.table import HEADER, Most, Row, ratio_row
 from tests.integrations import replies
 from tests.integrations.offline import OFFLINE
 from tests.proxy.histories import CHAT, after_days
@@ -148,7 +148,7 @@ def compared(work, figures, most, unit="ms"):
     peers = {name: figure for name, figure in figures.items() if not name.startswith(OURS)}
     best = min(peers, key=peers.get, default=None)
     if best:
-        yield ratio_row(work, figures[OURS], best, peers[best], most, unit)
+        yield ratio_row(work, figures[OURS], best, peers[best], Most(most), unit)
     for name, figure in figures.items():
         if not best or name not in (OURS, best):
             yield Row(f"{work}: {name}", f"{figure:,.1f} {unit}")
@@ -188,7 +188,7 @@ def soak(upstream, requests):
             agent, step = divmod(number, 5)
             proxy.call(after_days(step, task=f"Read logbook {agent}.", stream=agent % 10 == 0))
         work = f"Memory after {requests:,} requests"
-        return ratio_row(work, proxy.megabytes(), "halfway", halfway, 1.05, "MB")
+        return ratio_row(work, proxy.megabytes(), "halfway", halfway, Most(1.05), "MB")
 
 
 def main():
@@ -205,7 +205,7 @@ def main():
         if arguments.soak:
             rows.append(soak(upstream, arguments.soak))
     print(*rows, sep="\n")
-    sys.exit(any(row.met is False for row in rows))
+    sys.exit(any(row.fails for row in rows))
 
 
 if __name__ == "__main__":
