@@ -39,8 +39,8 @@ from ctxbudget.core.verdicts.planner import Planner
 OVERSIZED_SHARE = 1 / 3
 # Where a refusal is not explained by any limit that we know, the prompt shrinks to this share.
 UNEXPLAINED_SHARE = 0.7
-# A summary is prepared only where it will free this share of the prompt.
-PREPARED_GAIN = 0.25
+# A summary is prepared only once it would free this share of the prompt that will need it.
+PREPARED_GAIN = 0.4
 # The note's own words, around its sections.
 FRAME_TOKENS = 130
 SMALLEST_BLANKED = 64
@@ -192,7 +192,7 @@ class Chooser:
         retain = max(0, self._now.facts.budget.retain_tokens - growth_left)
         keep_from = self._planner.choose(self._cuts, retain, self._replacer.kept_tokens)
         gain = self._tokens - self._planner.left_by(keep_from)
-        return keep_from if gain >= self._tokens * PREPARED_GAIN else None
+        return keep_from if gain >= (self._tokens + growth_left) * PREPARED_GAIN else None
 
     def summary_tokens(self, keep_from: int) -> int:
         """How long a summary may be. Even an overlong one must fit beside the latest message."""

@@ -48,7 +48,7 @@ MAX_CALLER_ID_BYTES = 64
 MAX_SUMMARIES = 4
 WAIT_MS = 200
 # Where nothing was worth cutting or preparing, the next look waits for this many messages.
-QUIET_MESSAGES = 4
+QUIET_MESSAGES = 2
 
 SUMMARY_PUT_OFF = Notice(
     "SUMMARY_FAILED", "The summary call failed for a reason that may pass, so no history was cut."
