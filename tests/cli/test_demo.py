@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ def halves(run):
     assert "The agent died" in alone
     assert helped.count("refused: too long") == 1
     assert "A summary took the place of" in helped
-    assert "14 " in helped.rpartition("answered")[0][-12:]
+    assert re.search(r" 14 [\d,]+ answered", helped)
     assert helped.endswith("The agent finished.")
     return alone, helped
 

@@ -44,7 +44,7 @@ def history(steps):
 @pytest.fixture
 def redis():
     """Its append-only file holds every byte that was ever written, as it was written."""
-    with RedisServer("appendonly yes", "appendfsync always", "rdbcompression no") as server:
+    with RedisServer("appendonly yes", "appendfsync no", "rdbcompression no") as server:
         yield server
 
 
