@@ -5220,7 +5220,8 @@ type Budget struct {
 	RetainTokens uint32 `protobuf:"varint,8,opt,name=retain_tokens,json=retainTokens,proto3" json:"retain_tokens,omitempty"`
 	// tokens / context_window. May pass 1.
 	Occupancy float64 `protobuf:"fixed64,9,opt,name=occupancy,proto3" json:"occupancy,omitempty"`
-	// tokens / compact_at. May pass 1. Alert on this one: some models overflow at 68% occupancy.
+	// tokens / compact_at, or under will_fit tokens over the count at which Fit cuts. May pass 1.
+	// Alert on this one: some models overflow at 68% occupancy.
 	Pressure float64 `protobuf:"fixed64,10,opt,name=pressure,proto3" json:"pressure,omitempty"`
 	// Partitions above their share of the window. They never cause an action.
 	OverBudget []Partition `protobuf:"varint,11,rep,packed,name=over_budget,json=overBudget,proto3,enum=ctxbudget.v1.Partition" json:"over_budget,omitempty"`

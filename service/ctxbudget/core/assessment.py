@@ -8,7 +8,7 @@ follows from that price and from a snapshot of the store, in this order:
 3. The policy draws its lines in that window (`policy.draw_budget`).
 4. The ticket records all of this, so that the provider's next report can be held against it.
 
-The verdict is a separate step (`verdict.judge`), as Estimate gives none.
+The verdict is a separate step (`verdicts`), as Estimate gives none.
 """
 
 from collections.abc import Callable, Sequence
@@ -46,6 +46,7 @@ from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.core.verdicts.answers import Sending, VerdictInput
 from ctxbudget.core.verdicts.compactions import Compaction, last_compaction
 from ctxbudget.core.verdicts.output import allowed_output
+from ctxbudget.core.verdicts.sending import input_limit
 
 UNKNOWN_MODEL = Notice(
     "UNKNOWN_MODEL",
@@ -119,6 +120,16 @@ class Assessment(Struct, frozen=True, kw_only=True):
     ticket: bytes
     facts: VerdictInput
     streams_usage: bool = False
+
+    @property
+    def cut_at(self) -> int:
+        """The count at which history is cut, by Fit or by a harness that compacts by hand."""
+        sending = self.facts.sending
+        return max(1, input_limit(self.facts, sending)) if sending else self.budget.compact_at
+
+    @property
+    def pressure(self) -> float:
+        return self.measurement.tokens / self.cut_at
 
 
 def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessment:

@@ -33,10 +33,11 @@ class Decision(Record, frozen=True):
     planned: int | None = None  # as in `Previous`
     last_fit: LastFit | None = None
     remembered: Remembered | None = None
+    cut_at: int = 0  # as in `Assessment`; a record of version 1 has only the compaction line
 
     @property
     def pressure(self) -> float:
-        return self.measurement.tokens / self.budget.compact_at
+        return self.measurement.tokens / (self.cut_at or self.budget.compact_at)
 
     def as_previous(self) -> Previous:
         return Previous(

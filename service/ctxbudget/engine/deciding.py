@@ -114,6 +114,7 @@ class Decider(Struct):
             compaction=assessment.facts.compaction,
             planned=verdict.planned,
             remembered=remembered,
+            cut_at=assessment.cut_at,
         )
         keys = session_keys(tenant.name, query.session_id)
         self.repository.keep_decision(tenant, keys, decision, estimated.snapshot)

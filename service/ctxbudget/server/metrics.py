@@ -101,7 +101,7 @@ class Metrics(EventLog):
             "window_occupancy_ratio", "Tokens over the window, per Decide.", FILL_BUCKETS, *both
         )
         self.pressure = histogram(
-            "pressure_ratio", "Tokens over compact_at, per Decide.", FILL_BUCKETS, *both
+            "pressure_ratio", "Tokens over the count at which history is cut.", FILL_BUCKETS, *both
         )
         self.decisions = counter("decisions", "Verdicts.", *both, "action")
         self.measurements = counter("measurements", "Verdicts by their basis.", *both, "source")
@@ -186,7 +186,7 @@ class Metrics(EventLog):
         series = self._model(own, decided.model)
         measurement, budget = assessment.measurement, assessment.budget
         series.occupancy.observe(measurement.tokens / budget.context_window)
-        series.pressure.observe(measurement.tokens / budget.compact_at)
+        series.pressure.observe(assessment.pressure)
         series.decisions[decided.verdict.action].inc()
         series.measurements[measurement.source].inc()
         _add(series.partitions, assessment.breakdown)

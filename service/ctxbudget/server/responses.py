@@ -223,7 +223,7 @@ def _fill(
     if drawn.max_images:
         budget.max_images = drawn.max_images
     budget.occupancy = tokens / drawn.context_window
-    budget.pressure = tokens / drawn.compact_at
+    budget.pressure = facts.pressure
     if facts.over_budget:
         budget.over_budget.extend(map(_wire, facts.over_budget))
 

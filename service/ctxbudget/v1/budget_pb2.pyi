@@ -2394,7 +2394,9 @@ class Budget(google.protobuf.message.Message):
     occupancy: builtins.float
     """tokens / context_window. May pass 1."""
     pressure: builtins.float
-    """tokens / compact_at. May pass 1. Alert on this one: some models overflow at 68% occupancy."""
+    """tokens / compact_at, or under will_fit tokens over the count at which Fit cuts. May pass 1.
+    Alert on this one: some models overflow at 68% occupancy.
+    """
     max_body_bytes: builtins.int
     """The largest request body: the least of the model's limit, a learned one and this service's own."""
     max_images: builtins.int

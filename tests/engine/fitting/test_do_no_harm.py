@@ -55,6 +55,14 @@ def test_a_harness_that_compacts_by_hand_is_still_told_at_the_line(caller):
     assert fit(agent, CHAT, body).kinds == []
 
 
+def test_pressure_passes_one_only_where_history_is_to_be_cut(caller):
+    agent, body = caller(10_500, model="gpt-4o"), write_body(CHAT, long_history())
+    assert agent.decide((CHAT, body)).budget.pressure > 1
+    assert 0.8 < agent.decide((CHAT, body), will_fit=True).budget.pressure < 1
+    agent.fields["context_window"] = 8_000
+    assert agent.decide((CHAT, body), will_fit=True).budget.pressure > 1
+
+
 @pytest.mark.parametrize(
     "asked",
     [{"compact_at_tokens": 6_000}, {"policy": "tight"}, {"policy": "rind"}, {"policy": "dsh"}],

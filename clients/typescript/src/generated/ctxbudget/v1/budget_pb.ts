@@ -2254,7 +2254,8 @@ export type Budget = Message$1<"ctxbudget.v1.Budget"> & {
   occupancy: number;
 
   /**
-   * tokens / compact_at. May pass 1. Alert on this one: some models overflow at 68% occupancy.
+   * tokens / compact_at, or under will_fit tokens over the count at which Fit cuts. May pass 1.
+   * Alert on this one: some models overflow at 68% occupancy.
    *
    * @generated from field: double pressure = 10;
    */
