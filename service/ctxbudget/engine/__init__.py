@@ -38,8 +38,10 @@ class Engine:
         self, store: Store | None = None, events: Events | None = None, cache_bytes: int = 2**27
     ) -> None:
         events = events or Events()
-        self.meter, self.workers = Meter(cache_bytes - cache_bytes // 4), Workers(events)
-        self.skims = new_cache(cache_bytes // 4)
+        # The three caches share `cache_bytes`, which a replica sets aside for them.
+        eighth = cache_bytes // 8
+        self.meter, self.workers = Meter(5 * eighth), Workers(events)
+        self.skims, digester = new_cache(2 * eighth), Digester(eighth)
         self.repository = Repository(store or MemoryStore(), events)
         self.shelf = self.repository.shelf
         self.sessions = Sessions(self.repository, events)
@@ -49,7 +51,7 @@ class Engine:
         self.record, self.record_unchecked = reporter.record, reporter.record_unchecked
         self.statements = self.repository.statements
         answers = Answers(reporter, self.workers)
-        self.fit = Fitter(decider, answers, self.shelf, Digester(), self.skims, events).fit
+        self.fit = Fitter(decider, answers, self.shelf, digester, self.skims, events).fit
 
     async def __aenter__(self) -> Self:
         return self

@@ -28,8 +28,8 @@ from ctxbudget.formats.requests import RequestPrompt
 from ctxbudget.jsontext.decoding import decode
 from ctxbudget.jsontext.shape import ShapeError
 
-# Two tables of this many messages take about 30 MB when both are full.
-REMEMBERED = 30_000
+# CPython's memory for a message's digests, their key and their place in a table.
+_ENTRY_BYTES = 500
 # An answer of this many characters is unlikely to be given in two conversations.
 LONG_ANSWER = 200
 # A file that is only linked to counts as this large, so that removing it shows as clearing.
@@ -44,7 +44,8 @@ _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 class Digester:
     """Reads each distinct message once. Safe to share between threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_bytes: int = 2**24) -> None:
+        self._most_in_a_table = max_bytes // (2 * _ENTRY_BYTES)
         self._secret = secrets.randbits(64)
         # What is not used again leaves with the older table.
         self._recent: dict[bytes, Any] = {}
@@ -60,7 +61,7 @@ class Digester:
         checkpoint: Callable[[], None],
     ) -> History:
         """`session_name` is empty where the harness gave none."""
-        if len(self._recent) > REMEMBERED:
+        if len(self._recent) >= self._most_in_a_table:
             self._older, self._recent = self._recent, {}
         seed = xxh3_64_intdigest(ascii((tenant, int(prompt.format))).encode(), self._secret)
         recent, older, messages = self._recent, self._older, []
@@ -70,7 +71,8 @@ class Digester:
                 checkpoint()
                 digested = _digest(decode(raw, 2), prompt.parse_message(index))
             messages.append(digested)
-            recent[key] = digested
+            if len(recent) < self._most_in_a_table:
+                recent[key] = digested
 
         settings = blake2b(digest_size=32)
         for name, raw in sorted(prompt.settings.items()):

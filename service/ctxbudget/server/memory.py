@@ -1,6 +1,6 @@
 """How a replica divides `--memory-limit-mb`, and what each call is charged.
 
-The code and the tokenizers, the price cache, the unread calls and a margin are set aside first.
+The code and the tokenizers, the caches, the unread calls and a margin are set aside first.
 The rest is split in two:
 
 - The *shared* part. gRPC tells a body's size only once it has been read, so a call reserves the
