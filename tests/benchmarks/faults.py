@@ -18,6 +18,7 @@ from grpc import StatusCode
 
 from ctxbudget.core.conversation import Format
 from ctxbudget.server.settings import MAX_REQUEST_BYTES
+from ctxbudget.v1 import budget_pb2 as pb
 from tests.benchmarks.cost import loads, neighbours
 from tests.benchmarks.cost.rig import reset_peak, status_megabytes
 from tests.server.calls import chat, decide_request, saying, status_of, tenants
@@ -34,6 +35,7 @@ FLOODS = {
     "burst on eight": "10,000 calls of 20 KB at once, on 8 connections",
     "large burst": "2,000 calls of 500 KB at once, on 8 connections",
 }
+OVERFLOW = pb.ProviderError(status=400, body=b"prompt is too long: 11000 tokens > 10500 maximum")
 RUNS = {"spaces": " ", "letters": "a", "carets": "^", "ideographs": "語"}
 
 
@@ -106,6 +108,8 @@ def _through(outage, agent):
             time.sleep(0.02)
         decided = answers[-1][1]
         failed_after, _ = timed(refusal, StatusCode.UNAVAILABLE, agent.record, decided, 11_000)
+        cured_after, cure = timed(agent.record, decided, provider_error=OVERFLOW)
+        assert cure.decide_again, cure
 
     def recovered():
         stored = status_of(agent.record, decided, 11_000) == StatusCode.OK
@@ -115,7 +119,8 @@ def _through(outage, agent):
     degraded = sum(answer.measurement.degraded for _, answer in answers)
     return (
         f"slowest Decide {ms(max(seconds for seconds, _ in answers))}, {degraded} of "
-        f"{len(answers)} degraded; RecordUsage fails in {ms(failed_after)}; "
+        f"{len(answers)} degraded; a report of usage fails in {ms(failed_after)}; "
+        f"one of an overflow is answered in {ms(cured_after)}; "
         f"recovered {ms(recovery)} after Redis"
     )
 
@@ -182,10 +187,12 @@ async def _crowd(wait_replicas):
         sizes = {"sessions": 1000, "large": 50, "pause": 4, "fit_share": 0.02}
         async with Crowd([first, second], keys, **sizes) as load:
             await load.progress(500)
+            psutil.cpu_percent()  # it gives the share since it was last called
             for fault in faults:
                 await load.progress(500)
                 await asyncio.to_thread(fault)
             await load.progress(2000)
+            busy = psutil.cpu_percent()
             retried, lost = load.retried.copy(), await load.count_lost()
     cuts = quantiles(load.seconds, n=100)
     row(
@@ -195,7 +202,7 @@ async def _crowd(wait_replicas):
         f"{load.acknowledged:,} anchors acknowledged, **{lost:,} lost**; {load.fits:,} requests "
         "fitted, all valid; attempts retried: "
         f"{_tally(retried)}; {load.degraded:,} Decides degraded; Decide with its retries: median "
-        f"{ms(cuts[49])}, 99th percentile {ms(cuts[98])}",
+        f"{ms(cuts[49])}, 99th percentile {ms(cuts[98])}; the machine was {busy:.0f}% busy",
     )
     return lost
 

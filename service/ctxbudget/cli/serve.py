@@ -47,7 +47,7 @@ def setting(name: str, text: str, **options: Any) -> Callable[[Any], Any]:
 @setting(
     "max_in_flight", "Calls, queued or in hand, beyond which more are shed.", type=click.IntRange(1)
 )
-@setting("cache_mb", "The size of the price cache.", type=click.IntRange(1))
+@setting("cache_mb", "The size of the caches.", type=click.IntRange(1))
 @setting(
     "memory_limit_mb",
     "The memory that the replica may use, such as its pod's limit.",

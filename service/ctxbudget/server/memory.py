@@ -39,6 +39,8 @@ _MARGIN = 0.15
 BODY_COPIES = 10
 # Fit also holds a second such string, or the rewritten body and its copies in the response.
 _FIT_BODY_COPIES = 14
+# For each message, Fit holds digests, an entry, an outline and its places in the plans for a cut.
+_FIT_BYTES_PER_MESSAGE = 3_000
 _BYTES_PER_JSON_VALUE = 100
 _BYTES_PER_PROTOBUF_FIELD = 250
 
@@ -70,7 +72,8 @@ def bytes_needed(method: str, size: int, contents: Contents) -> int:
     copies = _FIT_BODY_COPIES if method == "Fit" else BODY_COPIES
     values = contents.json_values * _BYTES_PER_JSON_VALUE
     fields = contents.protobuf_fields * _BYTES_PER_PROTOBUF_FIELD
-    return LEAST_BYTES + copies * size + values + fields
+    messages = contents.messages * _FIT_BYTES_PER_MESSAGE
+    return LEAST_BYTES + copies * size + values + fields + messages
 
 
 class LargeCalls:

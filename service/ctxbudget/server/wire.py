@@ -13,6 +13,7 @@ from ctxbudget.engine.keys import MAX_LABELS
 from ctxbudget.jsontext.density import MAX_JSON_VALUES
 from ctxbudget.jsontext.limits import MAX_MESSAGES
 from ctxbudget.pricing.effort import checkpoint
+from ctxbudget.v1 import budget_pb2 as pb
 
 MAX_FIELDS = 1_000_000
 # A smaller request is parsed in a millisecond or two, whatever it holds.
@@ -36,6 +37,7 @@ _FIXED_BYTES = {1: 8, 5: 4}
 class Contents(NamedTuple):
     protobuf_fields: int = 0
     json_values: int = 0  # at most; commas in text count too
+    messages: int = 0  # at most, of a Fit; any JSON object counts
 
 
 def count_contents(request_type: type[Message], data: bytes) -> Contents:
@@ -44,9 +46,15 @@ def count_contents(request_type: type[Message], data: bytes) -> Contents:
         fields = _count_fields(request_type.DESCRIPTOR, data)
     except (DecodeError, IndexError):
         raise _broken(request_type) from None
-    steps = range(0, len(data), _SCAN_STEP) if len(data) > _UNSCANNED_BYTES else ()
-    values = sum(data.count(opener, at, at + _SCAN_STEP) for at in steps for opener in _OPENERS)
-    return Contents(fields, min(values, MAX_JSON_VALUES))
+    openers = _OPENERS if len(data) > _UNSCANNED_BYTES else ()
+    values = sum(_count_in_steps(data, opener) for opener in openers)
+    objects = _count_in_steps(data, b"{") if request_type is pb.FitRequest else 0
+    return Contents(fields, min(values, MAX_JSON_VALUES), min(objects, MAX_MESSAGES))
+
+
+def _count_in_steps(data: bytes, character: bytes) -> int:
+    steps = range(0, len(data), _SCAN_STEP)
+    return sum(data.count(character, at, at + _SCAN_STEP) for at in steps)
 
 
 def parse(request_type: type[Message], data: bytes) -> Message:

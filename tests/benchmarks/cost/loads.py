@@ -59,6 +59,7 @@ LOADS = {
     "screenshots": Load(partial(heavy.screenshots, 30), 20, _TWO, connections=8, repeated=False),
     "dense": Load(partial(heavy.dense_json, 1_900_000), 3, _TWO, repeated=False),
     "fit": Load(_WIDE_TEXT, 2, _TWO, repeated=False, method="Fit"),
+    "long fit": Load(partial(heavy.short_messages, 50_000), 1, _TWO, repeated=False, method="Fit"),
 }
 
 

@@ -41,6 +41,7 @@ PEAKS = {
     ("text", "screenshots"): "both at once",
     ("dense",): "6 prompts of 1,900,000 JSON values",
     ("fit",): "Fit on 4 prompts of 30 MB with one emoji",
+    ("long fit",): "Fit on 2 histories of 50,000 messages",
 }
 
 
