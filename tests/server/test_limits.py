@@ -12,7 +12,7 @@ from ctxbudget.jsontext.density import MAX_JSON_VALUES
 from ctxbudget.jsontext.limits import MAX_JSON_DEPTH, MAX_MESSAGES
 from ctxbudget.server import gate, rates, reload, replica, service, wire
 from ctxbudget.server.service import SERVICE_NAME
-from ctxbudget.server.settings import MAX_REQUEST_BYTES, Settings
+from ctxbudget.server.settings import MAX_REQUEST_BYTES
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.server.calls import bearer, decide_request
 from tests.support.agent import refusal
@@ -33,10 +33,7 @@ STATED = {
         keys.MAX_LABEL_NAME_BYTES,
         keys.MAX_LABEL_VALUE_BYTES,
     ],
-    "Calls on one connection": [
-        calls * gate.TENANT_SHARE
-        for calls in (100, replica.MIN_QUEUE_LENGTH, Settings().max_in_flight)
-    ],
+    "Calls on one connection": [replica.CALLS_PER_CONNECTION],
     "Calls that gRPC has not yet handed over": [
         replica.MIN_QUEUE_LENGTH,
         replica.MAX_QUEUE_SECONDS,
