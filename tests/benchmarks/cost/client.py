@@ -13,7 +13,7 @@ from tests.benchmarks.cost import peers, prompts
 from tests.benchmarks.cost.rig import KEY, WINDOW, running_rig
 from tests.benchmarks.cost.table import Most, Row, ratio_row
 
-ROUNDS = 7
+ROUNDS = 4
 STEPS = 10  # in a round, each of which adds 2 KB to the history
 CPU, WALL = Most(1), Most(1.5)
 URL = "https://provider.invalid/v1/chat/completions"

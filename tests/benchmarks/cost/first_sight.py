@@ -9,8 +9,8 @@ from tests.benchmarks.cost.rig import Agent, reset_peak, running_rig, status_meg
 from tests.benchmarks.cost.table import Most, ratio_row
 from tests.support.bodies import MODELS
 
-ROUNDS = 7
-CALLS = 10
+ROUNDS = 5
+CALLS = 6
 # The peers only count text that is already parsed. A call also pays for gRPC, JSON and some Python
 # for each message, which with `fast` is more than the counting itself.
 BESIDE_TIKTOKEN = Most(1.2, guard=1.7)

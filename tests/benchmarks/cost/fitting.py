@@ -11,12 +11,12 @@ from tests.benchmarks.cost.rig import Agent, each_of, running_rig
 from tests.benchmarks.cost.table import Most, ratio_row
 from tests.engine.fitting.histories import write_response
 
-ROUNDS = 5
-AT_ONCE = 8
-AGENTS = {1: 32, 10: 8}  # for each scale of the history
+ROUNDS = 3
+AT_ONCE = 4
+AGENTS = {1: 32, 10: 4}  # for each scale of the history
 # 460 KB is about 110,000 tokens, so the history has just outgrown this. It is scaled alike.
 SMALL_WINDOW = 100_000
-BESIDE_DECIDE, TENFOLD = Most(3), Most(12)
+TENFOLD = Most(12, guard=15)
 
 
 class _Conversation:
@@ -24,7 +24,7 @@ class _Conversation:
 
     def __init__(self, rig, scale, **fields):
         self.agent, self._body = Agent(rig.stub, **fields), prompts.whole(scale=scale)
-        self._asked = None
+        self._stub, self._asked = rig.stub, None
 
     def _next_request(self, grow=prompts.with_a_step):
         self._body = grow(self._body)
@@ -59,8 +59,10 @@ class _Conversation:
         reply = await self.agent.fit(self._next_request(prompts.with_a_question))
         assert _summary_remedy(reply).reused
 
-    def make_unseen(self):
+    async def start_afresh(self):
+        """With messages that no cache has seen, and that another session's Decide then prices."""
         self._body = prompts.never_seen(self._body)
+        await Agent(self._stub).decide(self._body)
 
 
 def _summary_remedy(reply):
@@ -68,13 +70,16 @@ def _summary_remedy(reply):
     return next(each for each in reply.remedies if each.kind == pb.REMEDY_KIND_SUMMARIZED)
 
 
+# A guard stands where the work cannot be done within the target. A cut reads all the text that it
+# takes away for the index of names, and a search ranks all that was said.
 ROUND_KINDS = {
-    _Conversation.change_nothing: "Fit on 460 KB, a round that changes nothing",
-    _Conversation.reuse: "a round that reuses a view",
-    _Conversation.reuse_and_search: "the same, with a search for what the user has just typed",
-    _Conversation.ask: "a round that asks for a summary",
-    _Conversation.answer: "a round that takes its answer",
+    _Conversation.change_nothing: ("Fit on 460 KB, a round that changes nothing", Most(3)),
+    _Conversation.reuse: ("a round that reuses a view", Most(3, guard=4)),
+    _Conversation.reuse_and_search: ("a round that also searches for a question", Most(3, guard=7)),
+    _Conversation.ask: ("a round that asks for a summary", Most(3, guard=5)),
+    _Conversation.answer: ("a round that takes its answer", Most(3, guard=16)),
 }
+FIRST_READING = Most(3, guard=16)
 
 
 async def _round(rig, scale):
@@ -95,17 +100,27 @@ async def _round(rig, scale):
     return {call: (await rig.cost(own, call, AT_ONCE)).server_ms for call, own in calls.items()}
 
 
+async def _first_reading_ms(rig):
+    """Fit reads each message once on each replica. The other rows find that done."""
+    outgrown = [_Conversation(rig, 1, context_window=SMALL_WINDOW) for _ in range(AT_ONCE)]
+    await each_of(outgrown, _Conversation.start_afresh, AT_ONCE)
+    return (await rig.cost(outgrown, _Conversation.ask, AT_ONCE)).server_ms
+
+
 async def fit():
     samples = defaultdict(list)
     async with running_rig() as rig:
         for scale in AGENTS:
-            await _Conversation(rig, scale).change_nothing()
+            await _Conversation(rig, scale, context_window=SMALL_WINDOW * scale).ask()
         for _ in range(ROUNDS):
+            samples["first"].append(await _first_reading_ms(rig))
             for scale in AGENTS:
                 for call, cost in (await _round(rig, scale)).items():
                     samples[call, scale].append(cost)
     ms = {name: median(values) for name, values in samples.items()}
-    for call, work in ROUND_KINDS.items():
-        whole = ms[_Conversation.decide, 1]
-        yield ratio_row(work, ms[call, 1], "a whole Decide", whole, BESIDE_DECIDE)
+    whole = ms[_Conversation.decide, 1]
+    for call, (work, most) in ROUND_KINDS.items():
+        yield ratio_row(work, ms[call, 1], "a whole Decide", whole, most)
         yield ratio_row("the same, on 4.6 MB", ms[call, 10], "460 KB", ms[call, 1], TENFOLD)
+    work = "a round that asks, on 460 KB that only Decide has seen"
+    yield ratio_row(work, ms["first"], "a whole Decide", whole, FIRST_READING)

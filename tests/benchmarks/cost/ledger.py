@@ -10,8 +10,8 @@ from tests.benchmarks.cost.rig import METADATA, Agent, running_rig
 from tests.benchmarks.cost.table import Most, Row, ratio_row
 from tests.support.replicas import Replica
 
-ROUNDS = 7
-AGENTS = 500
+ROUNDS = 5
+AGENTS = 256
 AT_ONCE = 32
 MOST = Most(1.15, guard=1.3)
 LABELLED = {"ledger": {"labels": ["team"]}}

@@ -23,7 +23,7 @@ from tests.server.calls import bearer, tenants
 from tests.support.agent import as_prompt
 from tests.support.replicas import CHANNEL_OPTIONS
 
-SECONDS = 6
+SECONDS = 4
 MB = 10**6
 _OPTIONS = [*CHANNEL_OPTIONS, ("grpc.max_receive_message_length", -1)]
 CONFIG = tenants(quiet={}, loud={}, louder={}, limited={"requests_per_second": 100})

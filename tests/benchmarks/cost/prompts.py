@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 import sysconfig
 from functools import cache
 from pathlib import Path
@@ -87,7 +88,8 @@ def with_a_step(body):
 def with_a_question(body):
     """The same, with an answer and a message that the user has typed."""
     serial = next(_serials)
-    question = _text(random.Random(serial), "prose", 200).replace(MARK, str(serial))
+    words = _text(random.Random(serial), "prose", 200).replace(MARK, str(serial))
+    question = f"What did we say of {' '.join(re.findall('[a-z0-9]+', words))}?"
     return _with(body, Turn("assistant", f"Step {serial} is done."), Turn("user", question))
 
 

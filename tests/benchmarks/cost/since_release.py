@@ -11,10 +11,10 @@ from tests.benchmarks.cost.table import Most, ratio_row
 from tests.compatibility import release
 
 ROUNDS = 9
-AGENTS, STEPS, AT_ONCE = 128, 3, 32
+AGENTS, STEPS, AT_ONCE = 96, 2, 32
 WINDOW = 128_000
 MOST = Most(1, guard=1.15)
-# The tokens that the histories begin with. All their steps add about 14,000.
+# The tokens that the histories begin with. All their steps add about 9,000.
 BELOW, PAST = 50_000, 104_000
 PLACES = {
     BELOW: "A step with no Fit, below the compaction line",

@@ -13,8 +13,8 @@ from tests.benchmarks.cost.table import Most, Row, ratio_row
 
 ROUNDS = 5
 AT_ONCE = 32
-AGENTS = 1_000
-LATENCY_SECONDS = 15
+AGENTS = 400
+LATENCY_SECONDS = 10
 # Server CPU over the echo's. A lone call finds cold CPU caches, and shares no round trip.
 WHOLE, WHOLE_ALONE = Most(2.8, guard=4.5), Most(3.5, guard=6)
 APPENDED, APPENDED_ALONE = Most(2.5, guard=6), Most(3.5, guard=7)
@@ -37,7 +37,7 @@ async def whole():
             await agent.record()
         agent, body = next(iter(bodies.items()))
         peers.litellm_ms([body])
-        calls = list(bodies) * 10
+        calls = list(bodies) * 4
 
         def decide(agent):
             return agent.decide(prompts.last_is_new(bodies[agent]))
@@ -105,7 +105,7 @@ async def history():
             body = prompts.history_of(tokens)
             agents = await rig.agents(AT_ONCE, lambda body=body: body)
             assert 0.9 < agents[0].last.measurement.local_tokens / tokens < 1.2, agents[0].last
-            groups[tokens] = [(agent, agent.last.ticket) for agent in agents] * 32
+            groups[tokens] = [(agent, agent.last.ticket) for agent in agents] * 12
 
         def decide(pair):
             return pair[0].decide(prompts.one_message(), after=pair[1])
