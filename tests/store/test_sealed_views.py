@@ -55,8 +55,6 @@ async def run(redis, tmp_path):
 
     async def run(lengths, tenant="acme"):
         calls.clear()
-        for lease in redis.client().scan_iter("*:lease"):
-            redis.client().delete(lease)  # as if the last run had ended a while ago
         async with AsyncClient(address=bound.listen, api_key=tenant, timeout=60) as client:
             http_client = client.http_client(context_window=survivor.PROVIDER.window)
             async with http_client:

@@ -32,6 +32,9 @@ from ctxbudget.engine.spend.reserving import ALLOWED, Ruling
 
 # A twin waits this long at most for a caller that has gone without a word.
 LEASE_SECONDS = 30
+# A finished summary's lease lasts until its view is stored, and a twin that has just looked for
+# that view has looked again. If the view is lost, nobody waits longer than this.
+FINISHED_LEASE_SECONDS = 2
 # A host that has refused a form is offered the first one again after this long.
 FORM_LIFETIME_SECONDS = 6 * 3600
 
@@ -142,6 +145,8 @@ class Summaries:
         progress = replace(progress, job=planned.job, calls=planned.calls)
         if planned.calls:
             progress = await self.store(progress, in_place_of=in_place_of)
+        elif planned.job.summary:
+            await self._renew_lease(planned.job)
         return Asked(progress, planned.requests)
 
     async def take_answers(
@@ -159,8 +164,8 @@ class Summaries:
             working = {self._form_address(): wrap(_WorkingForm(job.form, time.time()))}
             await setting.shelf.keep(setting.tenant, None, working)
             job = replace(job, form_was_refused=False)
-        if prospect is Prospect.GO_ON and self._caller and not job.summary:
-            await setting.views.lease(job.keep_from, self._caller, LEASE_SECONDS)
+        if prospect is Prospect.GO_ON:
+            await self._renew_lease(job)
         return replace(progress, job=job, calls=()), prospect
 
     async def put_off(self, progress: Progress) -> Progress:
@@ -181,6 +186,11 @@ class Summaries:
         view = self._setting.view_of(progress, progress.job.keep_from, progress.job_origin)
         await self._setting.keep(progress, replace(view, job=progress.job), in_place_of)
         return progress
+
+    async def _renew_lease(self, job: Job) -> None:
+        if self._caller:
+            seconds = FINISHED_LEASE_SECONDS if job.summary else LEASE_SECONDS
+            await self._setting.views.lease(job.keep_from, self._caller, seconds)
 
     async def _reserve(self, subject: Subject, progress: Progress, calls: Sequence[Call]) -> Ruling:
         if not (calls and subject.tenant.spend.budgets):
