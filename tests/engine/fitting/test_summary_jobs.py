@@ -50,6 +50,8 @@ def results_in(*bodies):
         ),
         (PROSE, PROSE.strip()),
         ("Sure.", ""),
+        ("ok " * 400, ""),
+        ("The user asked me to read the file, so I will read the file. " * 40, ""),
         ("I'm sorry, but I can't help with summarising this conversation.", ""),
         ("I cannot put that between <summary> and </summary>.", ""),
         ("<summary></summary>", ""),

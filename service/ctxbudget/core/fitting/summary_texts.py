@@ -1,6 +1,7 @@
 """What a summariser is shown, and which of its answers count as a summary."""
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 
 from ctxbudget.core.conversation import (
@@ -31,6 +32,9 @@ CHARACTERS_PER_TOKEN = 3.5
 LONGEST_SUMMARY = 2.5
 # With no frame, an answer of fewer bytes than this is more likely an apology than a summary.
 SHORTEST_UNFRAMED = 320
+# Prose compresses to about half, and a list of similar paths to a sixth. A model that is stuck on
+# one phrase compresses far better, and never closes its frame.
+LOOP_COMPRESSION = 12
 
 _LEFT_OUT = "\n[... the middle of this summary was left out here to fit the context window ...]\n"
 _OPENING, _CLOSING = re.compile(r"<summary>", re.I), re.compile(r"</summary>", re.I)
@@ -108,7 +112,7 @@ def summary_in(answer: str, *, tokens: int, cut_off: bool) -> str:
     else:
         long_enough = len(summary.encode()) >= min(SHORTEST_UNFRAMED, 2 * tokens)
         usable = long_enough and not _ENDS_IN_MARKUP.search(summary[-100:])
-    if not usable:
+    if not usable or (not closings and _is_a_loop(summary)):
         return ""
     # Bytes follow tokens more closely than characters do, across scripts.
     most_bytes = tokens * LONGEST_SUMMARY * CHARACTERS_PER_TOKEN
@@ -116,3 +120,8 @@ def summary_in(answer: str, *, tokens: int, cut_off: bool) -> str:
     if len(summary) <= 2 * each_end + len(_LEFT_OUT):
         return summary
     return summary[:each_end] + _LEFT_OUT + summary[-each_end:]
+
+
+def _is_a_loop(text: str) -> bool:
+    data = text.encode()
+    return len(data) > LOOP_COMPRESSION * len(zlib.compress(data))
