@@ -7,7 +7,7 @@ The *ceiling* is the most that can be sent with room for the response and for ou
 request that the provider would take is left alone even above it, but a remedy aims below it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Protocol
 
@@ -23,6 +23,7 @@ from ctxbudget.core.fitting.edits import (
     Step,
     joined,
 )
+from ctxbudget.core.fitting.measured import Measured, may_be_sent, worth_sending
 from ctxbudget.core.fitting.notes import Note
 from ctxbudget.core.fitting.replacing import Memory, Replacer
 from ctxbudget.core.fitting.sizing import Contents, shorten
@@ -30,7 +31,7 @@ from ctxbudget.core.fitting.summary_texts import LONGEST_SUMMARY
 from ctxbudget.core.policy import Policy
 from ctxbudget.core.priced import PricedMessage
 from ctxbudget.core.usage import MAX_TOKENS
-from ctxbudget.core.verdicts.answers import Action, Cause, Verdict, VerdictInput
+from ctxbudget.core.verdicts.answers import Action, Cause, Verdict
 from ctxbudget.core.verdicts.output import trusted_tokens
 from ctxbudget.core.verdicts.plan import find_cuts, history_start
 from ctxbudget.core.verdicts.planner import Planner
@@ -48,16 +49,6 @@ SHORTEST_SUMMARY = 32
 # Lowering the output below this would end the agent's answer before it says anything.
 USEFUL_OUTPUT = 1024
 _BULK = (Cause.BODY_TOO_LARGE, Cause.TOO_MANY_IMAGES, Cause.PART_TOO_LARGE)
-
-
-class Measured(Struct, frozen=True, kw_only=True):
-    """The request with some edits made, as Decide sees it."""
-
-    edits: Edits
-    facts: VerdictInput
-    verdict: Verdict
-    sources: Sequence[int]  # for each of its messages, the index in the whole history, or -1
-    entries: Callable[[], Sequence[PricedMessage]]
 
 
 class Messages(Protocol):
@@ -81,26 +72,6 @@ class Terms(Struct, frozen=True, kw_only=True):
     chained: bool  # the history lives at the provider
     # Messages that change at every step. A summary leaves them out, so they are kept as they are.
     volatile: Sequence[int] = ()
-
-
-def may_be_sent(verdict: Verdict) -> bool:
-    return verdict.action <= Action.REDUCE_OUTPUT or verdict.cause is Cause.THRESHOLD_REACHED
-
-
-def worth_sending(measured: Measured) -> bool:
-    """Once no remedy is left: it passes only a limit that is too doubtful to stop an agent."""
-    facts, verdict = measured.facts, measured.verdict
-    if verdict.cause is not Cause.HARD_LIMIT_EXCEEDED:
-        return may_be_sent(verdict)
-    return trusted_tokens(facts, facts.measurement.tokens) < facts.firm_hard_limit
-
-
-def needs_room(measured: Measured) -> bool:
-    """Whether a lower output limit is not cure enough."""
-    verdict = measured.verdict
-    if verdict.cause is Cause.OUTPUT_EXCEEDS_ROOM and not measured.facts.cautious_output:
-        return verdict.max_output < measured.facts.budget.response_reserve
-    return verdict.action > Action.REDUCE_OUTPUT
 
 
 def just_sent(entries: Sequence[PricedMessage]) -> list[int]:

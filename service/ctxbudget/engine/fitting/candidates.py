@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ctxbudget.core.errors import StaleTicketError
-from ctxbudget.core.fitting.choices import Measured
 from ctxbudget.core.fitting.edits import Edits
+from ctxbudget.core.fitting.measured import Measured
 from ctxbudget.core.stored.ticket import Outlook
 from ctxbudget.core.verdicts.sending import judge_sending
 from ctxbudget.engine.keys import SessionKeys

@@ -6,9 +6,9 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxbudget.core.fitting.choices import worth_sending
 from ctxbudget.core.fitting.edits import Remedy, RemedyKind
 from ctxbudget.core.fitting.kept import Recalled, Remembered
+from ctxbudget.core.fitting.measured import worth_sending
 from ctxbudget.core.priced import Notice
 from ctxbudget.core.stored.ticket import Outlook
 from ctxbudget.core.verdicts.answers import Action, Cause, Verdict

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ctxbudget.core.fitting.choices import needs_room, worth_sending
 from ctxbudget.core.fitting.edits import RemedyKind, Step
 from ctxbudget.core.fitting.kept import Outcome, Recalled, Remembered
+from ctxbudget.core.fitting.measured import needs_room, worth_sending
 from ctxbudget.core.policy import share
 from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.core.verdicts.answers import Cause

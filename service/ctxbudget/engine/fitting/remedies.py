@@ -6,9 +6,10 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxbudget.core.fitting.choices import Chooser, Terms, just_sent, needs_room
+from ctxbudget.core.fitting.choices import Chooser, Terms, just_sent
 from ctxbudget.core.fitting.edits import Edits, Remedy, RemedyKind, Step, with_remedy
 from ctxbudget.core.fitting.job import Job
+from ctxbudget.core.fitting.measured import needs_room
 from ctxbudget.core.priced import Notice, opens_tail
 from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.core.verdicts.answers import Cause, Verdict

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxbudget.core.errors import InvalidInputError
-from ctxbudget.core.fitting.choices import worth_sending
+from ctxbudget.core.fitting.measured import worth_sending
 from ctxbudget.core.fitting.setbacks import LONGEST_PAUSE, Prospect, Setback
 from ctxbudget.core.priced import Notice, PricedMessage
 from ctxbudget.core.stored.ticket import Outlook
