@@ -163,13 +163,16 @@ def _tally(counts):
 
 
 def crowd():
-    lost = asyncio.run(_crowd(wait_replicas=1))
-    asyncio.run(_crowd(wait_replicas=0))
+    """The last run asks for more than two cores serve, with the load and Redis on them too."""
+    lost = asyncio.run(_crowd("The fault run, at 100 steps a second", 100, wait_replicas=1))
+    alone = "Its forced failover alone, with no wait for a replica"
+    asyncio.run(_crowd(alone, 100, wait_replicas=0))
+    lost += asyncio.run(_crowd("The fault run, at 250 steps a second", 250, wait_replicas=1))
     if lost:
         sys.exit(1)
 
 
-async def _crowd(wait_replicas):
+async def _crowd(case, steps_a_second, *, wait_replicas):
     config = tenants(**{f"team-{n}": {} for n in range(10)})
     flags = ("--redis-wait-replicas", wait_replicas)
     with (
@@ -184,21 +187,19 @@ async def _crowd(wait_replicas):
             # The failover goes early, so that the deposed primary has rejoined before the last.
             faults += [*kills, *restarts, group.kill_primary]
         keys = list(config["tenants"])
-        sizes = {"sessions": 1000, "large": 50, "pause": 4, "fit_share": 0.02}
+        sizes = {"sessions": 1000, "large": 50, "pause": 1000 / steps_a_second, "fit_share": 0.02}
         async with Crowd([first, second], keys, **sizes) as load:
-            await load.progress(500)
+            await load.progress(2 * steps_a_second)
             psutil.cpu_percent()  # it gives the share since it was last called
             for fault in faults:
-                await load.progress(500)
+                await load.progress(2 * steps_a_second)
                 await asyncio.to_thread(fault)
-            await load.progress(2000)
+            await load.progress(8 * steps_a_second)
             busy = psutil.cpu_percent()
             retried, lost = load.retried.copy(), await load.count_lost()
     cuts = quantiles(load.seconds, n=100)
     row(
-        "The fault run"
-        if wait_replicas
-        else "Its forced failover alone, with no wait for a replica",
+        case,
         f"{load.acknowledged:,} anchors acknowledged, **{lost:,} lost**; {load.fits:,} requests "
         "fitted, all valid; attempts retried: "
         f"{_tally(retried)}; {load.degraded:,} Decides degraded; Decide with its retries: median "

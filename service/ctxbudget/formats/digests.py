@@ -69,7 +69,9 @@ class Digester:
             key = xxh3_128_digest(raw, seed)
             if (digested := recent.get(key) or older.get(key)) is None:
                 checkpoint()
-                digested = _digest(decode(raw, 2), prompt.parse_message(index))
+                # One after the other, so that a large text is not held decoded twice.
+                whole = _digest_whole(raw)
+                digested = _digest(whole, prompt.parse_message(index))
             messages.append(digested)
             if len(recent) < self._most_in_a_table:
                 recent[key] = digested
@@ -91,8 +93,11 @@ def _digest_setting(prompt: RequestPrompt, name: str) -> bytes:
     return blake2b(_encode_sorted([name, value]), digest_size=32).digest()
 
 
-def _digest(value: object, message: Message) -> Digested:
-    whole = blake2b(_encode_sorted(_comparable(value)), digest_size=24).digest()
+def _digest_whole(raw: bytes | msgspec.Raw) -> bytes:
+    return blake2b(_encode_sorted(_comparable(decode(raw, 2))), digest_size=24).digest()
+
+
+def _digest(whole: bytes, message: Message) -> Digested:
     calls = [block for block in message.blocks if isinstance(block, ToolCall)]
     results = [block for block in message.blocks if isinstance(block, ToolResult)]
     inside = [block for result in results for block in result.blocks]
