@@ -37,7 +37,9 @@ _ANSWERS = {
 }
 _GONE = "The passages that were here are no longer in the history."
 _REMINDER = "Added automatically: removed messages that may bear on this one, by number."
-_LIKE_A_LABEL = re.compile(r"^(?=\W*\d+\W+(?:user|assistant)\W)", re.MULTILINE | re.IGNORECASE)
+_LIKE_A_LABEL = re.compile(
+    r"^(?=[^\w\n]*+\d++[^\w\n]++(?:user|assistant)\W)", re.MULTILINE | re.IGNORECASE
+)
 _SPEAKERS = {Source.USER: "user", Source.ASSISTANT: "assistant", Source.SYSTEM: "system"}
 
 
