@@ -1,4 +1,4 @@
-"""The proxy beside LiteLLM's and Headroom's: added time, start and memory. See docs/proxy.md."""
+"""The proxy beside LiteLLM's and Headroom's: added time, start and memory. See docs/results.md."""
 
 import argparse
 import http.client

@@ -1,4 +1,4 @@
-"""Counts what a request still holds of the history that was cut. See docs/memory.md."""
+"""Counts what a request still holds of the history that was cut. See docs/results.md."""
 
 import argparse
 import os
