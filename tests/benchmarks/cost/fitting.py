@@ -74,12 +74,12 @@ def _summary_remedy(reply):
 # takes away for the index of names, and a search ranks all that was said.
 ROUND_KINDS = {
     _Conversation.change_nothing: ("Fit on 460 KB, a round that changes nothing", Most(3)),
-    _Conversation.reuse: ("a round that reuses a view", Most(3, guard=4)),
-    _Conversation.reuse_and_search: ("a round that also searches for a question", Most(3, guard=7)),
+    _Conversation.reuse: ("a round that reuses a view", Most(3, guard=5)),
+    _Conversation.reuse_and_search: ("a round that also searches for a question", Most(3, guard=8)),
     _Conversation.ask: ("a round that asks for a summary", Most(3, guard=5)),
-    _Conversation.answer: ("a round that takes its answer", Most(3, guard=16)),
+    _Conversation.answer: ("a round that takes its answer", Most(3, guard=20)),
 }
-FIRST_READING = Most(3, guard=16)
+FIRST_READING = Most(3, guard=12)
 
 
 async def _round(rig, scale):

@@ -32,8 +32,13 @@ def recall(remedies: Remedies, state: State) -> Recall:
         state, searches = _search(remedies, state)
     last = state.now.estimated.snapshot.last
     before = last.remembered if last and last.remembered else Remembered()
+    progress, sizes = state.progress, before
+    # Counting the note again would be a tenth of a round that only reuses the last request's view.
+    same_cut = last and last.remembered and last.key.generation == progress.generation
+    if progress.changed or not same_cut:
+        sizes = remedies.memory.takes(progress.edits, state.now.measured.facts.measurement.at_rate)
     remembered = replace(
-        remedies.memory.takes(state.progress.edits, state.now.measured.facts.measurement.at_rate),
+        sizes,
         recalls=min(before.recalls + len(searches), MAX_TOKENS),
         recalls_found=min(
             before.recalls_found + sum(bool(each.quotes) for each in searches), MAX_TOKENS
