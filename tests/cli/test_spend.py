@@ -14,7 +14,12 @@ BUDGET = {"per": "tenant", "period": "month", "tokens": 100_000}
 
 @pytest.fixture(scope="module")
 def replica():
-    config = config_of(acme={"budgets": [BUDGET]}, odd={"ledger": {"labels": ["user"]}}, idle={})
+    config = config_of(
+        acme={"budgets": [BUDGET]},
+        odd={"ledger": {"labels": ["user"]}},
+        idle={},
+        full={"ledger": {"max_session_rows": 1}},
+    )
     with Replica(config=config) as replica:
         heavy = agent_of([replica], "acme", session_id="heavy")
         usage = pb.TokenUsage(uncached_input_tokens=5_000, cache_read_tokens=15_000)
@@ -72,6 +77,14 @@ def test_a_label_s_text_stays_text(ask):
     assert set(cells) == {"'=1+1", "' @SUM(A1)", '[red]a,"b"\\x1b[2J', "Zoë\\n日本"}
     table = ask(*by_user)
     assert '[red]a,"b"\\x1b[2J' in table and "\x1b" not in table
+
+
+def test_an_overflow_row_stands_below_a_filtered_total(ask, replica):
+    for _ in range(3):
+        call(agent_of([replica], "full"), 10)
+    shown = lines(ask("full", "spend", "--session", "never-existed"))
+    assert shown[2].startswith("Total 0 0 ") and shown[3].startswith("full (overflow) 2 20 ")
+    assert "the total leaves them out" in shown[-1]
 
 
 def test_a_wrong_grouping_or_period_is_named(ask):

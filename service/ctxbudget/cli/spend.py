@@ -84,7 +84,7 @@ def command(
     if as_csv:
         click.echo(_as_csv(found, group_by).encode(), nl=False)
     else:
-        _print_table(console(), found, group_by)
+        _print_table(console(), found, group_by, is_filtered=bool(where))
     for note in _notes(request, found):
         click.echo(note, err=True)
 
@@ -111,6 +111,8 @@ def _notes(request: pb.GetSpendRequest, found: pb.GetSpendResponse) -> list[str]
         notes.append(f"{found.rows_left_out:,} more rows are past --limit.")
     if any(row.overflow for row in found.rows):
         notes.append("An overflow row holds the calls that came after a day's rows had run out.")
+        if request.where:
+            notes.append("Whether they match is not known, so the total leaves them out.")
     if found.total.unpriced_tokens:
         notes.append(
             f"The dollars leave out {found.total.unpriced_tokens:,} tokens of models with no known "
@@ -163,11 +165,13 @@ def _cell(value: object) -> object:
     return value
 
 
-def _print_table(out: Console, found: pb.GetSpendResponse, group_by: list[str]) -> None:
+def _print_table(
+    out: Console, found: pb.GetSpendResponse, group_by: list[str], *, is_filtered: bool
+) -> None:
     days = found.since if found.since == found.until else f"{found.since} to {found.until}"
     if found.rows:
         out.print(f"{days}, UTC")
-        out.print(_table(found, group_by))
+        out.print(_table(found, group_by, is_filtered=is_filtered))
     else:
         out.print(f"Nothing was spent: {days}, UTC.")
     for each in found.budgets:
@@ -176,7 +180,7 @@ def _print_table(out: Console, found: pb.GetSpendResponse, group_by: list[str]) 
         out.print(printable(f"{each.tenant}: {used} used of {each.budget}{kind}"))
 
 
-def _table(found: pb.GetSpendResponse, group_by: list[str]) -> Table:
+def _table(found: pb.GetSpendResponse, group_by: list[str], *, is_filtered: bool) -> Table:
     names = [Text(printable(name.removeprefix("label:").capitalize())) for name in group_by]
     headings = ("Calls", "Tokens", "Cached", "Output", "Summaries", "Cost")
     table = Table(
@@ -185,13 +189,22 @@ def _table(found: pb.GetSpendResponse, group_by: list[str]) -> Table:
         box=None,
         pad_edge=False,
     )
-    for row in found.rows:
+
+    def add(row: pb.SpendRow) -> None:
         absent = "(overflow)" if row.overflow else "(none)"
         values = (row.group[name] for name in group_by)
         cells = [Text(printable(value)) if value else Text(absent, "dim") for value in values]
         table.add_row(*cells, *_cells(row.spend))
-    if len(found.rows) > 1 or found.rows_left_out:
+
+    # What the total leaves out stands below it.
+    apart = [row for row in found.rows if is_filtered and row.overflow]
+    for row in found.rows:
+        if not (is_filtered and row.overflow):
+            add(row)
+    if len(found.rows) > 1 or found.rows_left_out or apart:
         table.add_row("Total", *[""] * (len(names) - 1), *_cells(found.total), style="bold")
+    for row in apart:
+        add(row)
     return table
 
 

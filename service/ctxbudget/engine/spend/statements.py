@@ -53,7 +53,7 @@ class Group(NamedTuple):
 
 class Statement(NamedTuple):
     rows: list[tuple[Group, Figures]]
-    total: Figures
+    total: Figures  # of the calls that are known to match
     rows_left_out: int
     since: date
     until: date
@@ -93,7 +93,9 @@ class Statements:
         limit = query.limit or DEFAULT_ROWS
         since = date_of(min(firsts, default=until))
         left_out = max(0, len(ordered) - limit)
-        return Statement(ordered[:limit], total(sums.values()), left_out, since, date_of(until))
+        all_match = _KNOWN_OF_ALL.issuperset(query.where)
+        matching = (figures for group, figures in ordered if all_match or not group.overflow)
+        return Statement(ordered[:limit], total(matching), left_out, since, date_of(until))
 
     async def standings(self, tenant: Tenant) -> list[Standing]:
         """Of the budgets that are for the tenant as a whole."""
