@@ -84,6 +84,10 @@ async def running(settings: Settings) -> AsyncIterator[Bound]:
             if service.config.has_keys and not new.has_keys:
                 raise ConfigError("it has no API keys, which would let anyone in; restart for that")
             service.config = new
+            tenants = new.tenants.values()
+            metrics.spend.budgets_changed(
+                {metrics.tenant(each.name).label: each.spend.budgets for each in tenants}
+            )
 
         def background(work: Coroutine[Any, Any, None]) -> None:
             stack.callback(asyncio.create_task(work).cancel)

@@ -1,7 +1,7 @@
 """The ledger's and the budgets' Prometheus metrics. No label holds a caller's text."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from prometheus_client import CollectorRegistry, Counter
@@ -35,6 +35,11 @@ class RecentPeaks:
         # For each series: the number of the span that it was last seen in, that span's peak, and
         # the peak of the span before it.
         self._peaks: dict[Labels, tuple[int, float, float]] = {}
+        self._shown: frozenset[Labels] | None = None
+
+    def show_only(self, series: Iterable[Labels]) -> None:
+        """The others go at once, and stay away even if a call under way still sees them."""
+        self._shown = frozenset(series)
 
     def see(self, labels: Labels, value: float) -> None:
         span = _span()
@@ -51,7 +56,7 @@ class RecentPeaks:
         name, text, label_names = self._family
         family, span = GaugeMetricFamily(name, text, labels=label_names), _span()
         for labels, (seen_in, peak, earlier) in list(self._peaks.items()):
-            if seen_in >= span - 1:
+            if seen_in >= span - 1 and (self._shown is None or labels in self._shown):
                 family.add_metric(labels, max(peak, earlier) if seen_in == span else peak)
         yield family
 
@@ -112,6 +117,12 @@ class SpendMetrics:
             self.warnings.labels(tenant, budget_label(budget))
             for reason in Reason:
                 self.refusals.labels(tenant, budget_label(budget), reason)
+
+    def budgets_changed(self, budgets: Mapping[str, Iterable[SpendBudget]]) -> None:
+        """`budgets` are all that are now set, by tenant. One that has gone must raise no alert."""
+        self.used.show_only(
+            (tenant, budget_label(budget)) for tenant, own in budgets.items() for budget in own
+        )
 
     def expect_model(self, tenant: str, model: str) -> None:
         for purpose in Purpose:

@@ -40,6 +40,7 @@ SETTINGS = {
     "users": budgets({"per": "label:user", "period": "month", "usd": 5}),
     "several": budgets(DAILY, {"per": "session", "tokens": 9_000}),
     "reloaded": {},
+    "raised": budgets(DAILY, {"per": "session", "tokens": 10_000}),
 }
 
 
@@ -159,6 +160,12 @@ def test_each_value_of_a_label_has_its_own_budget(pair):
     call(of(), 30_000)
 
 
+def test_a_label_s_refusal_names_the_value_as_text(pair):
+    decided = agent_of(pair, "users", labels={"user": 'Zoë "\x1b[2J\n'}).decide(6_000)
+    message = json.loads(decided.refusal.error.body)["error"]["message"]
+    assert """$5.00 a month for user 'Zoë "\\x1b[2J\\n' has no room""" in message
+
+
 def test_of_two_spent_budgets_the_one_that_lasts_longer_is_named(pair):
     agent = agent_of(pair, "several")
     call(agent, 7_000)
@@ -196,3 +203,18 @@ def test_a_budget_comes_and_goes_with_the_config_and_counts_what_was_spent_befor
     for settings, expected in ((budgets(DAILY), True), (budgets(DAILY | {"tokens": 10**6}), False)):
         pair[0].write_config(config_of(**SETTINGS | {"reloaded": settings}))
         wait_until(lambda expected=expected: is_refused(agent, 10) == expected, "it is reloaded")
+
+
+def test_a_changed_budget_s_old_share_is_no_longer_shown(pair):
+    def used(budget):
+        return pair[0].metric("ctxbudget_budget_used_ratio", tenant="raised", budget=budget)
+
+    old = ("tenant/day/tokens/10000", "session/lifetime/tokens/10000")
+    agent = agent_of(pair[:1], "raised")
+    call(agent, 9_000)
+    assert [used(each) for each in old] == [0.9, 0.9]
+    raised = budgets(DAILY | {"tokens": 100_000})
+    pair[0].write_config(config_of(**SETTINGS | {"raised": raised}))
+    wait_until(lambda: not is_refused(agent, 5_000), "it is reloaded")
+    assert [used(each) for each in old] == [0, 0]
+    assert used("tenant/day/tokens/100000") == 0.09

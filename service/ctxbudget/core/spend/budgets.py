@@ -8,6 +8,7 @@ figures, so it can be added, raised or removed at any time, and counts what was 
 Days and months are those of UTC.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import StrEnum
@@ -90,8 +91,17 @@ class SpendBudget:
     @property
     def name(self) -> str:
         """Such as "50,000,000 tokens a day for the tenant"."""
-        period = "" if self.period is Period.LIFETIME else f" a {self.period}"
         whom = "the tenant" if self.per == TENANT else f"each {self.label or SESSION}"
+        return self._name_for(whom)
+
+    def name_in_call(self, labels: Mapping[str, str]) -> str:
+        """Such as "$5.00 for user 'ann'". The value is a caller's, so it is quoted and escaped."""
+        if self.label and self.label in labels:
+            return self._name_for(f"{self.label} {labels[self.label]!r}")
+        return self.name
+
+    def _name_for(self, whom: str) -> str:
+        period = "" if self.period is Period.LIFETIME else f" a {self.period}"
         return f"{self.say(self.limit)}{period} for {whom}"
 
     def of(self, amount: Amount) -> float:

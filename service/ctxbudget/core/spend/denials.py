@@ -1,6 +1,6 @@
 """Why a budget does not allow a call, in words that the agent's user can act on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -22,7 +22,9 @@ class Denial(NamedTuple):
     explanation: str
 
 
-def for_want_of_room(standings: Sequence[Standing], need: Amount, today: Today) -> Denial | None:
+def for_want_of_room(
+    standings: Sequence[Standing], need: Amount, today: Today, labels: Mapping[str, str]
+) -> Denial | None:
     """Of the budgets that have no room, the one that will keep the call out longest."""
     full = [each for each in standings if not each.has_room_for(need)]
     if not full:
@@ -31,7 +33,7 @@ def for_want_of_room(standings: Sequence[Standing], need: Amount, today: Today) 
     worst = max(spent or full, key=lambda each: each.budget.resets_ns(today) or float("inf"))
     budget, resets_ns = worst.budget, worst.budget.resets_ns(today)
     text = (
-        f"The budget of {budget.name} has no room for this call, which may take "
+        f"The budget of {budget.name_in_call(labels)} has no room for this call, which may take "
         f"{budget.say(budget.of(need))}: {budget.say(worst.spent)} spent"
     )
     if not spent:

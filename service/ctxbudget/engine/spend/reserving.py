@@ -82,6 +82,11 @@ class _Asking(NamedTuple):
         """Those of the budgets that may refuse it."""
         return [each for each in standings if each.budget in self.binding]
 
+    def want_of_room(self, standings: list[Standing]) -> Denial | None:
+        need, today = self.reservation.amount, self.reservation.today
+        labels = self.claim.tenant.spend.kept(self.claim.labels)
+        return denials.for_want_of_room(standings, need, today, labels)
+
 
 class Forecast(NamedTuple):
     """A reservation that is under way. Hand it to `reserve` or to `withdraw`."""
@@ -116,11 +121,8 @@ class Budgets:
         standings = asking.standings(reserved.balances)
         self._events.budgets_seen(claim.tenant.name, standings)
         if not reserved.granted and claim.can_wait:
-            need, ttl = asking.reservation.amount, asking.reservation.ttl
-            denial = denials.for_want_of_room(
-                asking.binding_of(standings), need, asking.reservation.today
-            )
-            is_moving = ttl - reserved.longest_left < PATIENCE_SECONDS
+            denial = asking.want_of_room(asking.binding_of(standings))
+            is_moving = asking.reservation.ttl - reserved.longest_left < PATIENCE_SECONDS
             if denial and denial.reason is Reason.RESERVED and is_moving:
                 return Ruling(denial, wait=True)
         return self._rule(asking, standings, granted=reserved.granted)
@@ -220,17 +222,14 @@ class Budgets:
         return ruling
 
     def _rule(self, asking: _Asking, standings: list[Standing], *, granted: bool) -> Ruling:
-        need, today = asking.reservation.amount, asking.reservation.today
-        if not granted and (
-            denial := denials.for_want_of_room(asking.binding_of(standings), need, today)
-        ):
+        if not granted and (denial := asking.want_of_room(asking.binding_of(standings))):
             return self._refuse(asking.claim, denial)
         notices = []
         for each in standings:
             if each.budget in asking.binding:
                 continue
             unpriced = None if asking.price else denials.for_want_of_price([each.budget])
-            denial = unpriced or denials.for_want_of_room([each], need, today)
+            denial = unpriced or asking.want_of_room([each])
             if denial and denial.reason is not Reason.RESERVED:
                 self._events.budget_denied(asking.claim.tenant.name, denial, refused=False)
                 notices.append(Notice("OVER_BUDGET", f"{denial.explanation} It only warns."))
