@@ -234,7 +234,7 @@ class _Recording:
     def _read(self, usage: TokenUsage, usual: Reading) -> tuple[Reading, TokenUsage]:
         if not self.ticket.plausibility or not readings.cached_tokens(usage):
             return usual, usage
-        reading, reread = readings.choose(usage, self.ticket, usual)
+        reading, reread = readings.choose(usage, self.report.stated_total, self.ticket, usual)
         if reread is not usage:
             self.report = dataclasses.replace(self.report, usage=reread)
         return reading, reread

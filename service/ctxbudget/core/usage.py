@@ -110,3 +110,4 @@ class Report:
     history_replaced: bool = field(default=False, compare=False)
     response_id: str = field(default="", compare=False)  # by which the next request may chain to it
     extras: Extras | None = field(default=None, compare=False)
+    stated_total: Count = field(default=0, compare=False)  # input and output; 0 if it gives none

@@ -97,7 +97,7 @@ class Reporter:
         except StoreUnavailableError:
             read = self._repository.last_read(tenant, keys, ticket.model)
             outcome, lesson = self._repository.unstored.learn(read, carried, submission)
-            settlement.begin(outcome.report.usage)
+            settlement.begin()
             if not (outcome.decide_again or (report.failure and not report.usage)):
                 raise  # the caller delivers it later, so that no count depends on this replica
         self._repository.backlog.add(store)
@@ -219,7 +219,7 @@ class Reporter:
             await repository.update_shared(
                 tenant, model, stored.shared_bytes, change, essential=essential, reported_by=keys
             )
-        settlement.begin(outcome.report.usage)
+        settlement.begin()
         # A repeat is written again too, as the first write may have timed out short of a replica.
         won = await repository.swap_session(tenant, keys, stored.session_bytes, outcome.session)
         if not won:

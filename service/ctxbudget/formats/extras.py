@@ -6,6 +6,7 @@ from ctxbudget.formats.usage_fields import Json, child, children, type_of
 
 _LONGEST_WORD = 32
 _STANDARD = ("default", "standard", "auto", "on_demand")
+_TOTALS = ("total_tokens", "totalTokens", "totalTokenCount", "total_token_count")
 _NONE = Extras()
 
 
@@ -14,13 +15,7 @@ def read_extras(events: list[Json], counted: TokenUsage) -> Extras | None:
     usage: Json = {}
     tier, searches = "", 0
     for event in events:
-        response = child(event, "response") or child(event, "message") or event
-        found = (
-            child(response, "usage")
-            or child(response, "usageMetadata")
-            or child(response, "usage_metadata")
-            or child(child(event, "metadata"), "usage")
-        )
+        response, found = _response_and_usage(event)
         if found:
             usage = usage | {key: value for key, value in found.items() if value is not None}
             tier = _word(response, "service_tier") or tier
@@ -49,6 +44,25 @@ def read_extras(events: list[Json], counted: TokenUsage) -> Extras | None:
     return None if extras == _NONE else extras
 
 
+def read_stated_total(events: list[Json]) -> int:
+    """The provider's own sum of input and output, or 0."""
+    for event in reversed(events):
+        _, usage = _response_and_usage(event)
+        if usage and (total := max(_number(usage, name) for name in _TOTALS)):
+            return total
+    return 0
+
+
+def _response_and_usage(event: Json) -> tuple[Json, Json]:
+    response = child(event, "response") or child(event, "message") or event
+    return response, (
+        child(response, "usage")
+        or child(response, "usageMetadata")
+        or child(response, "usage_metadata")
+        or child(child(event, "metadata"), "usage")
+    )
+
+
 def _written_for_an_hour(usage: Json) -> int:
     by_anthropic = _number(child(usage, "cache_creation"), "ephemeral_1h_input_tokens")
     return by_anthropic or _listed(usage, "cacheDetails", "ttl", "1h", "inputTokens")
@@ -65,8 +79,6 @@ def _billed(usage: Json, counted: TokenUsage) -> TokenUsage | None:
     thought = 0
     if counted.prompt_tokens and "prompt_tokens" in usage:
         thought = _number(usage, "total_tokens") - counted.prompt_tokens - counted.output_tokens
-        if thought == counted.cache_read_tokens + counted.cache_write_tokens:
-            thought = 0  # this host counts its cache beside the prompt
     if not read and thought <= 0:
         return None
     return TokenUsage(

@@ -11,7 +11,7 @@ from dataclasses import replace
 from ctxbudget.core.usage import Failure, Report, Stop
 from ctxbudget.failures import ErrorPattern, read_failure
 from ctxbudget.formats.detection import detect_other_response, formats_with_messages
-from ctxbudget.formats.extras import read_extras
+from ctxbudget.formats.extras import read_extras, read_stated_total
 from ctxbudget.formats.interface import REGISTERED, by_id
 from ctxbudget.formats.other_apis import INTERACTIONS
 from ctxbudget.formats.other_usage import is_langchain_message, read_langchain, with_other_usage
@@ -49,8 +49,9 @@ def read_response(format: int, body: bytes, patterns: Sequence[ErrorPattern] = (
     report = read_langchain(messages) if messages else with_other_usage(reader.read(events), events)
     if (stop := read_stop(messages or events)) is not Stop.ORDINARY:
         report = replace(report, stop=stop)
-    if report.usage and (extras := read_extras(events, report.usage)):
-        report = replace(report, extras=extras)
+    if report.usage:
+        extras = read_extras(events, report.usage)
+        report = replace(report, extras=extras, stated_total=read_stated_total(events))
     if failure is None:
         return _with_chain_facts(report, events) if by_chain else report
     # A stream can break after the prompt was counted, and that count still holds.

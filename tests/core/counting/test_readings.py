@@ -42,6 +42,22 @@ def test_a_cache_larger_than_the_count_is_beside_it(agent):
     assert agent.record_response(agent.decide(62_000), *answer).prompt_tokens == 62_000
 
 
+def test_no_reading_adds_tokens_beyond_the_report_s_own_total(agent):
+    cached = {"prompt_tokens_details": {"cached_tokens": 5_003}, "total_tokens": 10_017}
+    recorded = agent.record_response(agent.decide(15_000), *chat_usage(10_007, **cached))
+    assert recorded.prompt_tokens == 10_007
+
+
+def test_a_miss_that_a_rough_estimate_explains_changes_no_reading(agent):
+    image = {"type": "image_url", "image_url": {"url": "https://images.example/a.png"}}
+    decided = agent.decide((CHAT, {"messages": [{"role": "user", "content": [image] * 3}]}))
+    measured = decided.measurement
+    cached = measured.upper_bound - measured.tokens
+    assert cached > 0.15 * measured.tokens
+    answer = chat_usage(measured.upper_bound, prompt_tokens_details={"cached_tokens": cached})
+    assert agent.record_response(decided, *answer).prompt_tokens == measured.upper_bound
+
+
 def test_a_reading_is_remembered_for_the_host_once_two_sessions_agree(new_agent):
     fields = new_agent(host="gateway.example").fields
 

@@ -21,6 +21,8 @@ CONFIG = config_of(
     unchecked={},
     unpriced={},
     beside={},
+    guessed={},
+    filtered={"ledger": {"labels": ["user"], "max_rows": 1, "max_session_rows": 1}},
     deleting={},
     dated={},
     ranked={},
@@ -149,6 +151,17 @@ def test_a_host_that_counts_its_cache_beside_the_prompt_is_charged_for_both(pair
     assert (total.tokens, total.cache_read_tokens, total.output_tokens) == (21_010, 5_000, 10)
 
 
+@pytest.mark.parametrize("estimate", [5_004, 10_007, 15_010])
+@pytest.mark.parametrize("total", [{}, {"total_tokens": 10_027}], ids=["no total", "total"])
+def test_the_provider_s_figures_are_charged_whatever_we_estimated(pair, estimate, total):
+    agent = agent_of(pair, "guessed")
+    answer = chat_usage(10_007, output=20, prompt_tokens_details={"cached_tokens": 5_003}, **total)
+    agent.record_response(agent.decide(estimate), *answer)
+    spent = agent.inspect().spend
+    assert (spent.tokens, spent.cache_read_tokens) == (10_027, 5_003)
+    assert spent.usd == pytest.approx(5.004 + 0.5003 + 0.04)
+
+
 def test_deleting_a_session_leaves_what_it_spent(pair):
     agent = agent_of(pair, "deleting", session_id="gone")
     reported, late = call(agent, 1_000), agent.decide(2_000)
@@ -179,6 +192,17 @@ def test_past_a_day_s_rows_the_rest_share_one_and_the_total_holds(pair):
         assert [row.spend.calls for row in found.rows if row.overflow] == [6 - own_rows]
     [whole] = spend(pair, "bounded", "day").rows
     assert (whole.spend.tokens, whole.overflow) == (600, False)
+
+
+def test_a_filtered_total_holds_only_what_is_known_to_match(pair):
+    for user in ("ann", "bob", "cy"):
+        call(agent_of(pair, "filtered", session_id=user, labels={"user": user}), 100)
+    for name in ("session", "label:user"):
+        for value, calls in (("ann", 1), ("nobody", 0)):
+            found = spend(pair, "filtered", where={name: value})
+            assert found.total.calls == calls
+            assert [row.spend.calls for row in found.rows if row.overflow] == [2]
+    assert spend(pair, "filtered", "session", where={"tenant": "filtered"}).total.calls == 3
 
 
 def test_a_period_is_held_to_what_is_kept(pair):

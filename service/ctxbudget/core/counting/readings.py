@@ -13,7 +13,8 @@ which 60,000 were cached:
 
 The readings lie far apart once much is cached, so the ticket's prediction tells them apart. The
 reading that last won for this host and format stays until another is clearly nearer, which settles
-the reports in which little is cached.
+the reports in which little is cached. A reading is a guess, so it may not add tokens beyond the
+report's own total, and it serves the count of the context alone: the ledger never sees it.
 """
 
 from dataclasses import replace
@@ -36,13 +37,14 @@ def cached_tokens(usage: TokenUsage) -> int:
     return usage.cache_read_tokens + usage.cache_write_tokens
 
 
-def choose(usage: TokenUsage, ticket: Ticket, usual: Reading) -> tuple[Reading, TokenUsage]:
+def choose(
+    usage: TokenUsage, stated_total: int, ticket: Ticket, usual: Reading
+) -> tuple[Reading, TokenUsage]:
     """The best reading of a report that has cached tokens, and the usage by that reading."""
     uncached, cached = usage.uncached_input_tokens, cached_tokens(usage)
-    readings = {
-        Reading.AS_DOCUMENTED: uncached,
-        Reading.BESIDE: min(uncached + cached, MAX_TOKENS),
-    }
+    readings = {Reading.AS_DOCUMENTED: uncached}
+    if not stated_total or usage.prompt_tokens + cached + usage.output_tokens <= stated_total:
+        readings[Reading.BESIDE] = min(uncached + cached, MAX_TOKENS)
     # A cache counted in whole blocks may be a little larger than the prompt that it is part of.
     if uncached + CACHE_BLOCK >= cached:
         readings[Reading.TWICE] = max(0, uncached - cached)
@@ -52,7 +54,11 @@ def choose(usage: TokenUsage, ticket: Ticket, usual: Reading) -> tuple[Reading, 
 
     chosen = usual if usual in readings else Reading.AS_DOCUMENTED
     nearest = min(readings, key=miss)
-    if miss(chosen) > CLEAR_MISS * ticket.tokens and miss(nearest) < CLEARLY_NEARER * miss(chosen):
+    clear_miss = CLEAR_MISS * ticket.tokens
+    if chosen is Reading.AS_DOCUMENTED:
+        # A miss that the prediction's own roughness explains says nothing against the format.
+        clear_miss = max(clear_miss, ticket.upper_bound - ticket.tokens)
+    if miss(chosen) > clear_miss and miss(nearest) < CLEARLY_NEARER * miss(chosen):
         chosen = nearest
     # A wrong reading can make the prediction that then supports it, so the content has a veto.
     off = {each: abs(readings[each] + cached - ticket.local) for each in readings}

@@ -42,8 +42,8 @@ class Bill(NamedTuple):
     made_ns: int
 
 
-def bill_for(tenant: Tenant, call: Call, report: Report, understood: TokenUsage | None) -> Bill:
-    """`understood` is the report's usage once we have found where its host puts cached tokens."""
+def bill_for(tenant: Tenant, call: Call, report: Report) -> Bill:
+    """`report` is as the provider gave it. No reading that rests on our estimate is charged."""
     now_ns = time.time_ns()
     today, labels = today_at(now_ns), tuple(tenant.spend.kept(call.labels).items())
     entry = places.entry(
@@ -60,7 +60,7 @@ def bill_for(tenant: Tenant, call: Call, report: Report, understood: TokenUsage 
     if usage and (usage.prompt_tokens or usage.output_tokens):
         counts = (usage.prompt_tokens, usage.output_tokens)
         receipt += places.digest(counts, length=RECEIPT_LENGTH - _CALL_MARK_LENGTH)
-        figures = _figures(tenant, call, understood or usage, report.extras, now_ns)
+        figures = _figures(tenant, call, usage, report.extras, now_ns)
     elif report.failure:
         figures = None
     else:
@@ -88,10 +88,10 @@ class Settlement:
         self._charges, self._tenant, self._call, self._report = charges, tenant, call, report
         self._task: asyncio.Task[bool] | None = None
 
-    def begin(self, understood: TokenUsage | None = None) -> "asyncio.Task[bool]":
+    def begin(self) -> "asyncio.Task[bool]":
         """Only the first call counts. The task says whether the store took the charge."""
         if self._task is None:
-            bill = bill_for(self._tenant, self._call, self._report, understood)
+            bill = bill_for(self._tenant, self._call, self._report)
             self._task = self._charges.start(bill)
         return self._task
 

@@ -81,6 +81,8 @@ def read_usage(usage: Json) -> TokenUsage:
     write = write or count(
         inputs, "cache_write_tokens", "cache_creation_tokens", "cache_creation_input_tokens"
     )
+    if total == prompt + read + write + output:  # the host's own sum puts the cache beside
+        return TokenUsage(prompt, read, write, output, min(reasoning, output))
     return cache_inside(prompt, read, write, output, reasoning)
 
 
