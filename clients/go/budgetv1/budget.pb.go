@@ -3534,7 +3534,7 @@ type GetSpendResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Costliest first, but by date where they are grouped by day or month.
 	Rows []*SpendRow `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
-	// Of all rows, those past `limit` too.
+	// Of all rows, those past `limit` too. Overflow rows that may not match `where` are left out.
 	Total       *Spend `protobuf:"bytes,2,opt,name=total,proto3" json:"total,omitempty"`
 	RowsLeftOut uint32 `protobuf:"varint,3,opt,name=rows_left_out,json=rowsLeftOut,proto3" json:"rows_left_out,omitempty"`
 	// The days that were added up. Rows by session are kept for fewer days than the rest.

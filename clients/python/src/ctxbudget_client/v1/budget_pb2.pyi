@@ -1734,7 +1734,7 @@ class GetSpendResponse(google.protobuf.message.Message):
 
     @property
     def total(self) -> global___Spend:
-        """Of all rows, those past `limit` too."""
+        """Of all rows, those past `limit` too. Overflow rows that may not match `where` are left out."""
 
     @property
     def budgets(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BudgetStanding]:

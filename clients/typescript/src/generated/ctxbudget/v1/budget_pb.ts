@@ -1415,7 +1415,7 @@ export type GetSpendResponse = Message$1<"ctxbudget.v1.GetSpendResponse"> & {
   rows: SpendRow[];
 
   /**
-   * Of all rows, those past `limit` too.
+   * Of all rows, those past `limit` too. Overflow rows that may not match `where` are left out.
    *
    * @generated from field: ctxbudget.v1.Spend total = 2;
    */
