@@ -35,6 +35,7 @@ from ctxbudget.core.verdicts.answers import Action, Cause, Verdict
 from ctxbudget.core.verdicts.output import trusted_tokens
 from ctxbudget.core.verdicts.plan import find_cuts, history_start
 from ctxbudget.core.verdicts.planner import Planner
+from ctxbudget.core.verdicts.sending import input_limit
 
 # What an oversized tool result keeps, of the ceiling.
 OVERSIZED_SHARE = 1 / 3
@@ -105,13 +106,12 @@ class Chooser:
         )
         stand_in = self._summary if terms.may_summarize or now.edits.holds_summary else 0
         self._replacer = Replacer(facts, terms.policy, memory)
-        self._line = min(facts.budget.compact_at, self._ceiling)
         self._planner = Planner(
             facts,
             self._entries,
             speech=self._replacer.speech,
             stand_in=stand_in + FRAME_TOKENS,
-            line=self._line,
+            line=min(facts.budget.compact_at, self._ceiling),
         )
 
     def hopeless(self) -> Verdict | None:
@@ -200,8 +200,10 @@ class Chooser:
         edits = self._replacer.edits(self._edits, replacement, pinned, roles)
         if squeezed or not (summary or gaps):  # in the latter case the summary is yet to come
             return edits
-        # Half of what the cut frees below the line stays free for the steps that follow.
-        spare = (self._line - self._planner.left_by(keep_from)) // 2
+        # Half of the room that is left until the next cut stays free for the steps that follow.
+        facts = self._now.facts
+        assert facts.sending is not None
+        spare = (input_limit(facts, facts.sending) - self._planner.left_by(keep_from)) // 2
         return self._replacer.with_kept(edits, self._terms.volatile, spare)
 
     def _entries_as_edited(self) -> Sequence[PricedMessage]:
