@@ -268,6 +268,23 @@ def test_an_appended_decide_asks_for_fit_once_when_a_summary_is_due(caller):
     assert (len(asked_at), len(worker.asked), worker.waited_for) == (1, 1, 0)
 
 
+def test_names_outlive_a_summary_that_was_prepared_several_steps_before_it_was_needed(caller):
+    worker, turns = Worker(caller(8_000), CHAT, background=True), [User(TASK)]
+    for step in range(22):
+        turns.append(Calls([f"src/pkg/mod_{step}.py {text(900)}"]))
+        sent = worker.send(write_body(CHAT, turns)).reply.body
+        assert len(set(re.findall(rb"src/pkg/mod_\d+\.py", sent))) == step + 1
+
+
+def test_a_refusal_that_passes_for_a_summary_does_not_erase_the_one_before(caller):
+    worker = Worker(caller(), CHAT, lambda _: f"<summary>{PROSE}</summary>")
+    first = worker.send(write_body(CHAT, marked(14)))
+    worker.summarize = lambda _: "<summary>I am sorry, I cannot summarise this.</summary>"
+    second = worker.send(write_body(CHAT, marked(28)))
+    assert second.reply.generation > first.reply.generation > 0
+    assert PROSE.strip().encode() in second.reply.body
+
+
 def test_nothing_is_prepared_for_one_large_document(caller):
     worker = Worker(caller(16_000), CHAT, background=True)
     turns = [User(TASK)]

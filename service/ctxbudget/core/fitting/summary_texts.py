@@ -35,6 +35,8 @@ SHORTEST_UNFRAMED = 320
 # Prose compresses to about half, and a list of similar paths to a sixth. A model that is stuck on
 # one phrase compresses far better, and never closes its frame.
 LOOP_COMPRESSION = 12
+# A summary that is shorter than this share of the one before it cannot have taken that in.
+LEAST_CARRIED = 1 / 3
 
 _LEFT_OUT = "\n[... the middle of this summary was left out here to fit the context window ...]\n"
 _OPENING, _CLOSING = re.compile(r"<summary>", re.I), re.compile(r"</summary>", re.I)
@@ -114,6 +116,17 @@ def summary_in(answer: str, *, tokens: int, cut_off: bool) -> str:
         usable = long_enough and not _ENDS_IN_MARKUP.search(summary[-100:])
     if not usable or (not closings and _is_a_loop(summary)):
         return ""
+    return _within_bound(summary, tokens)
+
+
+def with_earlier(summary: str, earlier: str, tokens: int) -> str:
+    """A refusal can pass for a summary, and must not erase the one that it was to carry over."""
+    if len(summary) >= len(earlier) * LEAST_CARRIED:
+        return summary
+    return _within_bound(f"{earlier}\n\n{summary}", tokens)
+
+
+def _within_bound(summary: str, tokens: int) -> str:
     # Bytes follow tokens more closely than characters do, across scripts.
     most_bytes = tokens * LONGEST_SUMMARY * CHARACTERS_PER_TOKEN
     each_end = max(SHORTEST_TEXT, int(len(summary) * most_bytes / len(summary.encode()))) // 2

@@ -10,6 +10,7 @@ from ctxbudget.core.fitting.choices import Chooser, Terms, just_sent
 from ctxbudget.core.fitting.edits import Edits, Remedy, RemedyKind, Step, with_remedy
 from ctxbudget.core.fitting.job import Job
 from ctxbudget.core.fitting.measured import needs_room
+from ctxbudget.core.fitting.summary_texts import with_earlier
 from ctxbudget.core.priced import Notice, opens_tail
 from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.core.verdicts.answers import Cause, Verdict
@@ -107,7 +108,10 @@ class Remedies(Struct):
     def conclude(self, state: State, job: Job) -> State:
         """Puts a finished summary in."""
         progress, gaps = state.progress, job.gaps
-        edits = self.chooser(state).replacing(job.keep_from, job.summary, gaps)
+        chooser, earlier = self.chooser(state), progress.edits.replacement
+        most = chooser.summary_tokens(job.keep_from)
+        summary = with_earlier(job.summary, earlier.summary if earlier else "", most)
+        edits = chooser.replacing(job.keep_from, summary, gaps)
         start = history_start(self.request().entries)
         left_out = sum(end - first for first, end in gaps)
         progress = replace(progress, job=None, calls=(), origin=progress.job_origin)
