@@ -190,6 +190,14 @@ def test_the_parts_of_a_long_history_are_read_side_by_side_and_then_merged(calle
     assert results_in(result.reply.body, *worker.asked) == set(range(72))
 
 
+def test_calls_that_are_refused_side_by_side_halve_the_next_ones_only_once(caller):
+    refusal = error(400, "The input exceeds the context window.")
+    worker = Worker(caller(16_000), CHAT, lambda asked: refusal if len(asked) > 30_000 else SUMMARY)
+    result = worker.send(write_body(CHAT, marked(72)))
+    assert result.kinds == ["SUMMARIZED"]
+    assert worker.rounds == [4, 8, 7, 1]
+
+
 def test_past_the_most_calls_it_is_the_oldest_history_that_waits(caller):
     worker = Worker(caller(3_000), CHAT)
     result = worker.send(write_body(CHAT, marked(500, tokens=300), max_output=200))

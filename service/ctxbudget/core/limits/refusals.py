@@ -81,9 +81,10 @@ def learn_from_summary(refused: Refused, failure: Failure) -> Lesson:
             return Lesson(session, evidence)
         old = ranges.find(evidence, LimitKind.SUMMARY_INPUT, guessed=True)
         size = min(ticket.tokens, old.value if old else ticket.tokens)
-        guessed = ranges.with_guess(
-            evidence, LimitKind.SUMMARY_INPUT, size, now_ns, value=size // 2
-        )
+        value = size // 2
+        if old and ticket.issued_ns < old.learned_ns:  # sent beside the call that led to the guess
+            value = min(old.value, ticket.tokens // 2)
+        guessed = ranges.with_guess(evidence, LimitKind.SUMMARY_INPUT, size, now_ns, value=value)
         return Lesson(session, guessed, curable=True)
     least = max(evidence.accepted.input, ticket.tokens // 2)
     credible = least <= limit and ticket.may_have_limit(limit)
