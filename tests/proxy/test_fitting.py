@@ -69,6 +69,19 @@ def test_a_refusal_is_cured_and_the_answer_says_how(proxy, upstream, path):
     assert "harbour" not in proxy.log()
 
 
+@pytest.mark.parametrize("kind", ["text/plain", "application/x-www-form-urlencoded"])
+def test_a_model_call_is_fitted_whatever_its_content_type(told, model, upstream, kind):
+    body = json.dumps(too_long(CHAT))
+    response = told.http.post(CHAT, content=body, headers={"content-type": kind})
+    assert "summarized" in response.headers["x-ctxbudget-fitted"]
+    assert upstream.requests[-1].header("content-type") == kind
+
+
+def test_a_form_on_the_path_of_a_model_call_passes_as_it_came(told, upstream):
+    assert told.http.post(MESSAGES, data={"to": "a b"}).is_success
+    assert [received.body for received in upstream.requests] == [b"to=a+b"]
+
+
 def test_a_compressed_request_that_is_changed_is_sent_plain(told, model, upstream):
     body = gzip.compress(json.dumps(too_long(CHAT)).encode())
     assert told.http.post(CHAT, content=body, headers={"content-encoding": "gzip"}).is_success
@@ -108,6 +121,21 @@ def test_an_error_that_follows_pings_is_raised_by_the_sdk(told, model, upstream,
     assert getattr(raised.value, "status_code", 200) == 200
 
 
+def test_by_default_pings_wait_until_the_caller_would_time_out(model, upstream):
+    def respond(exchange):
+        if SUMMARY.encode() in exchange.body and b"</summary>" not in exchange.body[-3000:]:
+            time.sleep(2.5)
+            return exchange.answer({"error": {"message": "Slow down."}}, 429)
+        return model(exchange)
+
+    upstream.respond = respond
+    with ProxyProcess(f"--upstream={upstream.url}", f"--context-window={WINDOW}") as proxy:
+        for timeout, status in (("600", 429), ("1", 200)):
+            headers = {"x-stainless-read-timeout": timeout}
+            response = proxy.http.post(CHAT, json=too_long(CHAT, stream=True), headers=headers)
+            assert (response.status_code, "Slow down." in response.text) == (status, True)
+
+
 def test_a_slow_provider_is_no_reason_to_ping(told, upstream):
     def respond(exchange):
         time.sleep(0.5)
@@ -132,6 +160,18 @@ def test_a_caller_that_cannot_be_pinged_finds_the_summary_when_it_retries(told, 
     assert len(model.of_kind("summary")) == for_one_caller
 
 
+def test_observing_counts_a_refusal_for_length_as_a_call_that_would_have_been_fitted(upstream):
+    upstream.respond = Model(window=WINDOW)
+    with ProxyProcess(f"--upstream={upstream.url}", "--observe") as proxy:
+        for path in (CHAT, MESSAGES, RESPONSES):
+            assert proxy.http.post(path, json=too_long(path)).status_code == 400
+        assert len(upstream.requests) == len(proxy.events("observed refusal")) == 3
+        upstream.respond = lambda exchange: exchange.answer({"error": {"message": "No."}}, 400)
+        proxy.http.post(CHAT, json=after_days(1))
+        wait_until(lambda: proxy.metric("requests_total") == 4, "all are counted")
+        assert proxy.metric("requests_total", handling="observed") == 3
+
+
 def test_observing_changes_no_byte_buys_nothing_and_records_what_it_would_do(upstream):
     upstream.respond = Model(window=2 * WINDOW)
     flags = (f"--context-window={WINDOW}", "--observe")
@@ -142,5 +182,6 @@ def test_observing_changes_no_byte_buys_nothing_and_records_what_it_would_do(ups
         assert not any("x-ctxbudget-fitted" in response.headers for response in responses)
         assert [received.body for received in upstream.requests] == bodies
         assert proxy.events("observed")[0]["remedy"] == "summarized"
+        assert proxy.events("observed")[0]["explanation"].startswith("Nothing was changed.")
         assert proxy.metric("remedies_total", observed="true")
         assert not proxy.metric("remedies_total", observed="false")

@@ -32,6 +32,13 @@ def test_the_users_base_urls_become_the_upstreams_and_a_line_says_what_was_done(
     assert targets == ["/a/v1/chat/completions", "/b/v1/messages"]
 
 
+def test_the_closing_line_says_why_calls_went_unchecked(upstream):
+    flags = [f"--upstream={upstream.url}", "--policy=rind", "--max-body-mb=1"]
+    script = POST.replace("path, b", "path, b' ' * 2**20 + b")
+    done = finished(around(script, "OPENAI_BASE_URL", "/chat/completions", flags=flags))
+    assert "1 sent unchecked (its body is too large" in done.stderr
+
+
 def test_the_command_has_our_input_and_gives_its_status():
     done = finished(around("print(input()); raise SystemExit(7)"), input="typed\n")
     assert (done.returncode, done.stdout) == (7, "typed\n")
@@ -114,6 +121,8 @@ print("read:", input("resumed"))
         (["serve", "--upstream=http://127.0.0.1", "--listen=:eighty"], "is not an address"),
         (["serve", "--upstream=http://127.0.0.1", "--listen=0", "--tls-key=none"], "--tls-cert"),
         (["run", "--context-window=0", "true"], "not in the range"),
+        (["run", "--policy=nope", "true"], "unknown policy 'nope'"),
+        (["serve", "--upstream=http://127.0.0.1:1", "--listen=0", "--policy=no"], "policy 'no'"),
         (["run", "--label=alone", "true"], "NAME=VALUE"),
         (["run", "--config=none.yaml", "true"], "none.yaml"),
         (["run", "--config=none.yaml", "--address=127.0.0.1:1", "true"], "do not apply"),

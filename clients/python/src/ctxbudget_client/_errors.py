@@ -1,5 +1,6 @@
 """What the client raises."""
 
+import re
 from datetime import UTC, datetime
 
 from grpc import StatusCode
@@ -11,6 +12,7 @@ _ADVICE = {
     StatusCode.UNAVAILABLE: "Check that it runs, and CTXBUDGET_ADDRESS and the TLS settings.",
     StatusCode.DEADLINE_EXCEEDED: "Check that it runs, or raise the client's timeout.",
 }
+_PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|\d[\d,.]*""")
 
 
 class ServiceError(Exception):
@@ -57,6 +59,11 @@ class OverBudgetError(Exception):
 
 class UnusableClientError(RuntimeError):
     """The client is closed, or was carried into a process or event loop where it cannot work."""
+
+
+def kind_of(message: str) -> str:
+    """What is the same in two failures of one kind: the words, less numbers and quoted text."""
+    return _PARTICULARS.sub("", message)
 
 
 def failure(address: str, code: StatusCode, details: str | None) -> ServiceError:

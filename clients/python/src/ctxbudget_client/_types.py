@@ -97,7 +97,10 @@ class Event:
     summary: pb.SummaryCost | None = None
     """What one summary call cost. `decision` is then the one that called for it."""
     observed: bool = False
-    """The remedy was not applied, because the session only observes."""
+    """The session only observes, so the remedy was not applied.
+
+    With a decision, which has no numbers: a refusal by the provider was left uncured.
+    """
 
     def __str__(self) -> str:
         """One line for a log or a status bar. It never quotes the prompt."""

@@ -103,8 +103,8 @@ class Layer:
 
 
 def _route_of(request: Any) -> Route | None:
-    is_json = "json" in request.headers.get("content-type", "json").lower()
-    if request.method != "POST" or not is_json or "content-encoding" in request.headers:
+    """The content type has no say, as many providers read JSON under any."""
+    if request.method != "POST" or "content-encoding" in request.headers:
         return None
     return route_of(request.url.raw_path.decode("ascii").partition("?")[0])
 

@@ -46,11 +46,13 @@ def serve(**given: Any) -> None:
     """Serve as the base URL of agents, in front of their providers."""
     from ctxbudget_client.proxy import server
     from ctxbudget_client.proxy.app import Proxy
+    from ctxbudget_client.proxy.tenants import check_policy
     from ctxbudget_client.proxy.upstreams import Upstreams
 
     async def until_stopped() -> None:
         with _starting():
             settings, upstreams = settings_of(given, one_user=False), Upstreams(given["upstream"])
+            await check_policy(settings)
             bound, monitored = server.listener(given["listen"]), None
             if given["metrics_listen"]:
                 monitored = server.listener(given["metrics_listen"])
@@ -87,11 +89,13 @@ def run(agent: tuple[str, ...], log: Path | None, **given: Any) -> None:
     """
     from ctxbudget_client.proxy import agents, child, server
     from ctxbudget_client.proxy.app import Proxy
+    from ctxbudget_client.proxy.tenants import check_policy
 
     async def around_the_agent() -> int:
         with _starting():
             log_to(logging.FileHandler(log) if log else logging.NullHandler())
             settings, bound = settings_of(given, one_user=True), server.listener("127.0.0.1:0")
+            await check_policy(settings)
             launch = agents.prepare(
                 agent,
                 proxy_url=f"http://{server.address_of(bound)}",

@@ -75,9 +75,9 @@ _OTHERS = [
     flag("max-held-mb", "Of all bodies together. Past it, 503.", type=_COUNT, default=512),
     flag(
         "keep-alive-seconds",
-        "Between pings to a stream that waits for a summary; 0 for none.",
+        "The silence after which a stream that waits for a summary is pinged; 0 for never.",
         type=_SECONDS,
-        default=2,
+        default=45,  # nginx and AWS's load balancers give up after 60
     ),
 ]
 SHARED = [*_OPTIONS, _as_the_clients("address", _ADDRESS), *_CONNECTION, *_OTHERS]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import prometheus_client as prometheus
 
+from ctxbudget_client._errors import kind_of
 from ctxbudget_client._types import Action, Decision, Event, Format, remedy_name
 from ctxbudget_client.proxy.bodies import Allowance
 from ctxbudget_client.proxy.caller import Caller
@@ -16,6 +17,7 @@ from ctxbudget_client.proxy.logs import log
 from ctxbudget_client.v1 import budget_pb2 as pb
 
 _SECONDS = (0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
+_CAUSES_NAMED = 3
 _WORDS = {
     "calls": ("model call", "model calls"),
     "fitted": ("fitted", "fitted"),
@@ -42,14 +44,20 @@ class Call:
         """The HTTP layer's `on_event`. A background summary may call it after the request."""
         if event.decision is not None:
             self.verdict = _verdict(event.decision)
+            if event.decision.unchecked:
+                self.tally.note_cause(event.decision.explanation.removeprefix("Unchecked: "))
+            if event.observed:
+                why = event.decision.explanation
+                log(logging.INFO, "observed refusal", session=event.session_id, explanation=why)
+        self.observed |= event.observed
         if event.remedy is not None:
-            self.observed |= event.observed
             self.tally.count_remedy(event.session_id, event.remedy, observed=event.observed)
         if event.summary is not None:
             self.tally.count_summary(event.session_id, event.summary)
 
     def pass_unchecked(self, cause: str) -> None:
         self.verdict = "unchecked"
+        self.tally.note_cause(cause)
         log(logging.WARNING, "sent unchecked", cause=cause)
 
 
@@ -60,6 +68,7 @@ class Tally:
         self.registry = prometheus.CollectorRegistry()
         prometheus.ProcessCollector(registry=self.registry)
         self._totals: Counter[str] = Counter()
+        self._causes: dict[str, str] = {}  # of unchecked calls: the first of each kind
         self._requests = self._counter(
             "requests", "Requests that have ended.", "format", "handling", "status"
         )
@@ -96,8 +105,24 @@ class Tally:
     def count_remedy(self, session_id: str, remedy: pb.Remedy, *, observed: bool) -> None:
         kind = remedy_name(remedy).lower()
         self._remedies.labels(kind, str(observed).lower()).inc()
-        event = "observed" if observed else "fitted"
-        log(logging.INFO, event, session=session_id, remedy=kind, explanation=remedy.explanation)
+        event, explanation = "fitted", remedy.explanation
+        if observed:  # the service's own sentence tells of it as done
+            event = "observed"
+            explanation = f"Nothing was changed. This would free {remedy.tokens_freed:,} tokens."
+        log(
+            logging.INFO,
+            event,
+            session=session_id,
+            remedy=kind,
+            messages=remedy.messages,
+            explanation=explanation,
+        )
+
+    def note_cause(self, cause: str) -> None:
+        """Why a call went unchecked, for the closing line."""
+        if len(self._causes) < _CAUSES_NAMED:
+            printable = "".join(each if each.isprintable() else " " for each in cause)
+            self._causes.setdefault(kind_of(cause), printable.rstrip(". "))
 
     def count_summary(self, session_id: str, cost: pb.SummaryCost) -> None:
         self._summaries.labels("failed" if cost.failure else "ok").inc()
@@ -108,11 +133,11 @@ class Tally:
         """Such as "41 model calls, 12 fitted, 2 summary calls"."""
         if not self._totals["calls"]:
             return "no model call came through the proxy"
-        parts = [
-            f"{count:,} {one if count == 1 else many}"
-            for name, (one, many) in _WORDS.items()
-            if (count := self._totals[name])
-        ]
+        parts = []
+        for name, (one, many) in _WORDS.items():
+            if count := self._totals[name]:
+                why = f" ({'; '.join(self._causes.values())})" if name == "unchecked" else ""
+                parts.append(f"{count:,} {one if count == 1 else many}{why}")
         return ", ".join(parts) if len(parts) > 1 else f"{parts[0]}, none changed"
 
     def _counter(self, name: str, text: str, *labels: str) -> prometheus.Counter:

@@ -121,5 +121,22 @@ class Tenants:
         task.add_done_callback(self._closing.discard)
 
 
+async def check_policy(settings: Settings) -> None:
+    """Raises ValueError if the engine in this process would refuse every call for its policy.
+
+    A service elsewhere is not asked: it may be down for now, and each tenant has its own policies.
+    """
+    if settings.address or not settings.options["policy"]:
+        return
+    probe = pb.EstimateRequest(policy=settings.options["policy"])
+    probe.MergeFrom(_PROBE)
+    async with settings.client() as client:
+        try:
+            await client.estimate(probe)
+        except ServiceError as error:
+            if error.code is StatusCode.INVALID_ARGUMENT:
+                raise ValueError(str(error)) from None
+
+
 def _refusal() -> RefusedError:
     return RefusedError(401, f"the header {KEY_HEADER} must hold a key that ctxbudget knows")
