@@ -202,7 +202,8 @@ def _view_locks():
 
 def _opened(sealed, locks, purpose):
     """What a caller that holds the history can read, and so can also forge."""
-    record, _ = unseal(sealed, dict(locks), purpose, msgspec.msgpack.Decoder())
+    keys = {lock.address: lock.key for lock in locks}
+    record, _ = unseal(sealed, keys, purpose, msgspec.msgpack.Decoder())
     return msgspec.msgpack.encode(record)
 
 
