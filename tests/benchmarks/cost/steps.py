@@ -19,7 +19,7 @@ LATENCY_SECONDS = 10
 WHOLE, WHOLE_ALONE = Most(2.8, guard=4.5), Most(3.5, guard=6)
 APPENDED, APPENDED_ALONE = Most(2.5, guard=6), Most(3.5, guard=7)
 APPENDED_WITH_FAST = Most(2.5, guard=5)
-REPORT, REPORT_ALONE = Most(4), Most(4, guard=5.5)
+REPORT, REPORT_ALONE = Most(4, guard=5), Most(4, guard=5.5)
 # The load shares the cores with the server, and its own waits count.
 P99 = Most(5, guard=15)
 
