@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,10 +37,12 @@ type reports struct {
 	// flowing ends when reports stop getting through, so that no step waits for them then.
 	flowing context.Context
 	stall   context.CancelFunc
+	// storeAway is closed, and replaced, whenever a replica says that its store is away.
+	storeAway chan struct{}
 }
 
 func newReports(client *Client) *reports {
-	r := &reports{client: client, last: map[string]chan struct{}{}}
+	r := &reports{client: client, last: map[string]chan struct{}{}, storeAway: make(chan struct{})}
 	r.flowing, r.stall = context.WithCancel(context.Background())
 	return r
 }
@@ -66,7 +69,7 @@ func (r *reports) add(report *budgetv1.RecordUsageRequest, send func(context.Con
 		ctx, cancel := context.WithTimeout(r.client.open, reportLifetime)
 		defer cancel()
 		if before != nil {
-			<-before
+			r.waitInLine(ctx, before, send)
 		}
 		if err := r.deliver(ctx, send); err != nil {
 			r.drop(err)
@@ -80,10 +83,38 @@ func (r *reports) add(report *budgetv1.RecordUsageRequest, send func(context.Con
 	})
 }
 
+// isStoreAway tells that a replica refused a report, but holds its charge until the store is back.
+func isStoreAway(err error) bool {
+	return isOutage(err) && strings.Contains(err.Error(), "its store (Redis)")
+}
+
+// waitInLine gives a replica the report early if the store is away, so that it is charged even if
+// this client ends. It keeps its place, as the replica may end first. A repeat is not charged again.
+func (r *reports) waitInLine(ctx context.Context, before <-chan struct{}, send func(context.Context) error) {
+	for {
+		r.mu.Lock()
+		storeAway := r.storeAway
+		r.mu.Unlock()
+		select {
+		case <-before:
+			return
+		case <-storeAway:
+			if err := send(ctx); !isOutage(err) || isStoreAway(err) {
+				<-before
+				return
+			}
+		}
+	}
+}
+
 func (r *reports) deliver(ctx context.Context, send func(context.Context) error) error {
 	for attempts, longest := 1, 50*time.Millisecond; ; attempts, longest = attempts+1, min(2*longest, 5*time.Second) {
 		err := send(ctx)
 		r.mu.Lock()
+		if isStoreAway(err) {
+			close(r.storeAway)
+			r.storeAway = make(chan struct{})
+		}
 		if err == nil && r.flowing.Err() != nil {
 			r.flowing, r.stall = context.WithCancel(context.Background())
 		} else if isOutage(err) && attempts >= attemptsBeforeStall {

@@ -26,6 +26,8 @@ const LONGEST_PAUSE_MS = 5000;
 // One failure may be a replica that has just gone. This many in a row are an outage.
 const OUTAGE_FAILURES = 2;
 const OUTAGE_FLUSH_MS = 2000;
+// A replica that refuses a report in these words holds its charge until the store is back.
+const STORE_AWAY = "its store (Redis)";
 
 /** It has a ticket, or else says what the unchecked call was. */
 export type Report = Pick<RecordUsageRequest, "ticket" | "purpose" | "outcome" | "unchecked"> & {
@@ -38,6 +40,8 @@ interface Queued {
   delivered: (reply: RecordUsageResponse) => void;
   bytes: number;
   queuedAt: number;
+  /** A replica holds its charge. It stays queued, as that replica may end. */
+  held?: boolean;
 }
 
 export class Reports {
@@ -50,6 +54,7 @@ export class Reports {
   #bytes = 0;
   #dropped = 0;
   #failures = 0;
+  #storeAway = false;
   /** Settles when the next round has been tried. Undefined while nothing is queued. */
   #round: Promise<void> | undefined;
   #pause = new AbortController();
@@ -159,9 +164,18 @@ export class Reports {
     const { signal } = (this.#sending = new AbortController());
     setMaxListeners(0, signal);
     const answered = await Promise.all(chosen.map((each) => this.#deliver(each, signal)));
+    if (answered.includes(false)) await this.#handOver(signal);
     this.#failures = answered.includes(false) ? this.#failures + 1 : 0;
     this.#round = this.#queue.size > 0 ? this.#nextRound() : undefined;
     if (this.idle) atExit(this.#onExit, false);
+  }
+
+  /** Gives a replica the reports in line, so that they are charged even if this client ends. */
+  async #handOver(signal: AbortSignal): Promise<void> {
+    for (const each of this.#queue) {
+      if (!this.#storeAway || signal.aborted) return;
+      if (!each.held) await this.#deliver(each, signal);
+    }
   }
 
   /** Whether the service answered. */
@@ -169,7 +183,10 @@ export class Reports {
     try {
       queued.delivered(await this.send(queued.sessionId, queued.report, { once: true, signal }));
       this.#remove(queued);
+      this.#storeAway = false;
     } catch (error) {
+      this.#storeAway = String(error).includes(STORE_AWAY);
+      queued.held ||= this.#storeAway;
       if (isPassing(error)) return false;
       this.#remove(queued, error);
     }

@@ -27,6 +27,8 @@ _DECISION_WAIT_SHARE = 0.1
 # A program must not hang at its exit because the service has been down all along.
 _FLUSH_SECONDS_IN_OUTAGE = 2.0
 _GLANCE_SECONDS = 0.05
+# A replica that refuses a report in these words holds its charge until the store is back.
+_STORE_AWAY = "its store (Redis)"
 
 OnReply = Callable[[pb.RecordUsageResponse], None]
 
@@ -35,6 +37,7 @@ class Reports:
     def __init__(self, service: Service) -> None:
         self._service, self._runner, self._pid = service, service.runner, os.getpid()
         self._sizes: dict[Job, int] = {}  # of those that wait
+        self._unsent: dict[int, pb.RecordUsageRequest] = {}  # those that no replica has seen, by id
         self._stalled = False  # the service is taking none, so nobody waits for one
         self._last_checked_at = -math.inf  # when the last one with a ticket was queued
         self._dropped = 0  # since the service was last told
@@ -43,7 +46,7 @@ class Reports:
     def queue(self, report: pb.RecordUsageRequest, on_reply: OnReply) -> Job | None:
         """Never waits and never raises. A report that cannot be kept is counted as dropped."""
         if self._pid != os.getpid():  # a forked child leaves its parent's reports to the parent
-            self._pid, self._sizes, self._dropped = os.getpid(), {}, 0
+            self._pid, self._sizes, self._unsent, self._dropped = os.getpid(), {}, {}, 0
         sizes, size, now = list(self._sizes.values()), report.ByteSize(), time.monotonic()
         if self._service.closed:
             return None
@@ -54,10 +57,12 @@ class Reports:
             self._last_checked_at = now
         else:
             self._stalled = True
+        self._unsent[id(report)] = report
         delivery = self._deliver(report, on_reply, until=now + _RETRY_SECONDS)
         try:
             job = self._runner.start_in_turn(delivery, report.session_id)
         except RuntimeError as error:  # the event loop or the interpreter has ended
+            self._unsent.pop(id(report), None)
             self._drop(error)
             return None
         self._sizes[job] = size
@@ -90,6 +95,7 @@ class Reports:
     def _deliver(
         self, report: pb.RecordUsageRequest, on_reply: OnReply, *, until: float
     ) -> Steps[None]:
+        self._unsent.pop(id(report), None)
         report.reports_dropped, self._dropped = self._dropped, 0
         try:
             reply = yield from self._keep_trying(report, until)
@@ -111,13 +117,32 @@ class Reports:
             with suppress(asyncio.CancelledError):
                 try:
                     return (yield from self._service.call(report, once=True))  # type: ignore[no-any-return]
-                except (UnavailableError, RateLimitError):
+                except (UnavailableError, RateLimitError) as error:
                     failures += 1
                     if failures > 1:
                         self._stalled = True
                     if time.monotonic() > until:
                         raise
+                    if _STORE_AWAY in str(error):
+                        yield from self._hand_over()
                 yield self._runner.sleep(next(waits))
+
+    def _hand_over(self) -> Steps[None]:
+        """Gives a replica the reports in line, so that they are charged even if this client ends.
+
+        They keep their places, as the replica may end first. A repeat is not charged again.
+        """
+        for key in list(self._unsent):
+            if (report := self._unsent.pop(key, None)) is None:
+                continue
+            try:
+                yield from self._service.call(report, once=True)
+            except (UnavailableError, RateLimitError) as error:
+                if _STORE_AWAY not in str(error):
+                    self._unsent[key] = report
+                    return
+            except ServiceError:
+                continue  # it is counted as dropped when its turn comes
 
     def _drop(self, reason: object) -> None:
         self._dropped += 1
