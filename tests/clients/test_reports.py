@@ -2,15 +2,19 @@
 
 import json
 import time
+from contextlib import suppress
 
 import pytest
-from grpc import StatusCode
+from grpc import RpcError, StatusCode
 
 from ctxbudget.tenants import key_digest
 from ctxbudget.v1 import budget_pb2 as pb
+from ctxbudget_client import Client, Format
 from tests.clients.caller import Caller
 from tests.clients.harness import KEY, PATIENCE, chat
-from tests.support.redis_servers import wait_until
+from tests.conftest import PATIENT
+from tests.support.agent import Agent
+from tests.support.redis_servers import RedisServer, wait_until
 from tests.support.replicas import Replica
 
 EVERYTHING_DOWN = dict.fromkeys(("Decide", "Fit", "RecordUsage"), StatusCode.UNAVAILABLE)
@@ -41,6 +45,25 @@ def test_reports_are_delivered_after_an_outage_that_outlasts_the_timeout(driver,
     assert checked.ticket and not last.ticket
     assert (last.unchecked.model, last.unchecked.host) == (caller.model, provider.host)
     wait_until(lambda: charged_calls(driver, caller.model) == 3, "each is charged once")
+
+
+def test_a_client_that_closes_while_redis_is_away_has_every_call_charged(driver, provider):
+    config = {"tenants": {"acme": {"api_keys": [key_digest(KEY)]}}}
+    with RedisServer() as redis, Replica(*PATIENT, redis_url=redis.url, config=config) as replica:
+        caller = Caller(driver, replica.address, provider, patience=4)
+        caller.step(1)
+        driver.flush()
+        redis.stop()
+        for turns in range(2, 6):
+            caller.step(turns)
+        driver.close()
+        redis.start()  # empty, so the first call is forgotten
+
+        def calls():
+            with suppress(RpcError):  # until the replica has found Redis again
+                return Agent(replica, key=KEY).call("GetSpend").total.calls
+
+        wait_until(lambda: calls() == 4, "each call of the outage is charged once")
 
 
 def test_reports_that_wait_for_the_service_do_not_slow_the_agent(driver, tap, provider):
@@ -78,6 +101,18 @@ def test_a_call_that_never_reaches_the_provider_is_reported(driver, tap, provide
     assert caller.post(chat("hello"))["status"] == 0
     driver.flush()
     assert reports(tap)[0].HasField("provider_error")
+
+
+def test_python_logs_once_that_a_budget_which_only_warns_is_passed(caplog):
+    budget = {"per": "tenant", "tokens": 1, "warn_only": True}
+    config = {"tenants": {"acme": {"api_keys": [key_digest(KEY)], "budgets": [budget]}}}
+    with (
+        Replica(config=config) as replica,
+        Client(address=replica.address, api_key=KEY, timeout=PATIENCE) as client,
+    ):
+        for name in ("a", "b"):
+            client.session(name, format=Format.OPENAI_CHAT).decide(chat("hello"))
+    assert caplog.text.count("It only warns.") == 1
 
 
 @pytest.fixture(scope="module")

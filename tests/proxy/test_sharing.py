@@ -70,6 +70,29 @@ def test_a_tenant_over_its_budget_gets_402_and_nothing_is_sent(shared, upstream)
     wait_until(lambda: shared.metric("requests_total", handling="over_budget"), "it is counted")
 
 
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"x-ctxbudget-label-user": "x" * 65}, 402),
+        ({"x-ctxbudget-label-user": b"\xff\xfe"}, 402),
+        ({"x-ctxbudget-label-user": ""}, 402),
+        ({"x-ctxbudget-label-": "x"}, 402),
+        ({"x-ctxbudget-label-" + "n" * 33: "x"}, 402),
+        ({f"x-ctxbudget-label-{n}": "x" for n in range(9)}, 402),
+        ({"x-ctxbudget-session": "s" * 257}, 402),
+        ({"x-ctxbudget-session": b"\xa0"}, 402),
+        ({"x-ctxbudget-session": b"\xff"}, 402),
+        ({"x-ctxbudget-session": ""}, 402),
+        ({"x-ctxbudget-unknown": "x"}, 402),
+        ({"x-ctxbudget-session": "s" * 17_000}, 400),
+    ],
+)
+def test_no_header_of_ours_is_a_way_round_a_budget(shared, upstream, headers, status):
+    response = shared.http.post(CHAT, content=HELLO, headers={KEY: "key-of-dime", **headers})
+    assert response.status_code == status
+    assert upstream.requests == []
+
+
 def test_a_key_that_is_withdrawn_stops_working(shared, service, upstream):
     def status():
         return shared.http.post(CHAT, content=HELLO, headers={KEY: "key-of-cork"}).status_code

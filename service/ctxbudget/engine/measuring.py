@@ -156,6 +156,7 @@ def measure(
             totals = totals._replace(notices=(*totals.notices, CHAIN_ASSUMED))
     elif fit.withheld_bytes:
         totals = totals._replace(body_bytes=totals.body_bytes + fit.withheld_bytes)
+    kept_labels = subject.tenant.spend.kept(query.labels)
     request = PricedRequest(
         session_digest=keys.digest,
         spelling=subject.spelling,
@@ -176,7 +177,8 @@ def measure(
         chain_name=chain_name(prompt.chain_id),
         compacted=fit.compacted,
         opening=fit.opening,
-        labels=subject.tenant.spend.kept(query.labels),
+        # The config may spell a label in two ways, and a ticket has room for only one.
+        labels={name.lower(): value for name, value in kept_labels.items()},
         format=int(prompt.format or 0),
         streams_usage=profile.streams_usage,
         observing=subject.observing,

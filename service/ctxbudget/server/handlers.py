@@ -7,7 +7,8 @@ from functools import partial
 from google.protobuf.message import Message
 
 from ctxbudget.core.errors import InvalidInputError
-from ctxbudget.engine import Engine, ProviderRequest, Query
+from ctxbudget.core.priced import Notice
+from ctxbudget.engine import Engine, ProviderRequest, Query, names
 from ctxbudget.engine.workers import Work
 from ctxbudget.server import fit_messages, requests, responses, spend_messages
 from ctxbudget.tenants import Tenant
@@ -30,16 +31,21 @@ class Handlers:
     every_tenant: Sequence[Tenant] | None = None
 
     async def Decide(self, request: pb.DecideRequest) -> pb.DecideResponse:
-        decided = await self.engine.decide(self.tenant, await self._query(request))
+        query = await self._query(request)
+        notices: tuple[Notice, ...] = ()
+        if request.will_fit:
+            query, notices = names.query_within_limits(query, self.tenant.spend)
+        decided = await self.engine.decide(self.tenant, query)
         plan = decided.verdict.plan
         listed = len(plan.prunable) + len(plan.drop_media) if plan else 0
         respond = partial(responses.decide, decided, decided.verdict)
-        return await self.engine.workers.run_if_slow(
-            self.tenant.name, Work.MESSAGES, listed, respond
-        )
+        run = self.engine.workers.run_if_slow
+        response = await run(self.tenant.name, Work.MESSAGES, listed, respond)
+        responses.warn(response.measurement, notices)
+        return response
 
     async def Fit(self, request: pb.FitRequest) -> pb.FitResponse:
-        query = await self._query(request)
+        query, notices = names.query_within_limits(await self._query(request), self.tenant.spend)
         fitted = await self.engine.fit(self.tenant, query, fit_messages.options(request))
         assert isinstance(query.prompt, ProviderRequest)
         has_abilities = request.HasField("abilities")
@@ -47,9 +53,10 @@ class Handlers:
             fit_messages.response, fitted, query.prompt.body, has_abilities=has_abilities
         )
         listed = fitted.estimated.priced.prompt.message_count
-        return await self.engine.workers.run_if_slow(
-            self.tenant.name, Work.MESSAGES, listed, respond
-        )
+        run = self.engine.workers.run_if_slow
+        response = await run(self.tenant.name, Work.MESSAGES, listed, respond)
+        responses.warn(response.decision.measurement, notices)
+        return response
 
     async def Estimate(self, request: pb.EstimateRequest) -> pb.EstimateResponse:
         estimated = await self.engine.estimate(self.tenant, await self._query(request))
@@ -58,13 +65,15 @@ class Handlers:
     async def RecordUsage(self, request: pb.RecordUsageRequest) -> pb.RecordUsageResponse:
         assistant, answer = requests.is_assistant(request.purpose), requests.answer(request)
         summary = request.purpose == pb.PURPOSE_COMPACTION
+        session_id = names.session_within_limits(request.session_id)
         if request.HasField("unchecked"):
             if request.ticket:
                 raise InvalidInputError("unchecked", "set it or `ticket`, not both")
+            sent = spend_messages.unchecked_call(request.unchecked)
             report = await self.engine.record_unchecked(
                 self.tenant,
-                request.session_id,
-                spend_messages.unchecked_call(request.unchecked),
+                session_id,
+                sent._replace(labels=names.labels_within_limits(sent.labels, self.tenant.spend)),
                 answer,
                 assistant=assistant,
                 summary=summary,
@@ -73,7 +82,7 @@ class Handlers:
             return responses.usage_as_read(report)
         recorded = await self.engine.record(
             self.tenant,
-            request.session_id,
+            session_id,
             request.ticket,
             answer,
             assistant=assistant,
@@ -84,9 +93,8 @@ class Handlers:
         return responses.record_usage(recorded)
 
     async def Inspect(self, request: pb.InspectRequest) -> pb.InspectResponse:
-        return responses.inspect(
-            await self.engine.sessions.inspect(self.tenant, request.session_id)
-        )
+        session_id = names.session_within_limits(request.session_id)
+        return responses.inspect(await self.engine.sessions.inspect(self.tenant, session_id))
 
     async def ListSessions(self, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
         labels = dict(request.labels)
@@ -105,7 +113,8 @@ class Handlers:
         return await run(self.tenant.name, Work.MESSAGES, len(statement.rows), respond)
 
     async def DeleteSession(self, request: pb.DeleteSessionRequest) -> pb.DeleteSessionResponse:
-        await self.engine.sessions.delete(self.tenant, request.session_id)
+        session_id = names.session_within_limits(request.session_id)
+        await self.engine.sessions.delete(self.tenant, session_id)
         return pb.DeleteSessionResponse()
 
     async def ResetLearned(self, request: pb.ResetLearnedRequest) -> pb.ResetLearnedResponse:

@@ -28,7 +28,7 @@ def _wire(member: int) -> Any:
 def estimate(assessment: Assessment) -> pb.EstimateResponse:
     response = pb.EstimateResponse(ticket=assessment.ticket)
     _fill(response, assessment)
-    _warn(response.measurement, assessment.notices)
+    warn(response.measurement, assessment.notices)
     response.measurement.degraded = assessment.degraded
     return response
 
@@ -51,7 +51,7 @@ def decide(estimated: Estimated, verdict: Verdict) -> pb.DecideResponse:
     for each in verdict.shrink:
         response.shrink.add(**each._asdict())
     _fill(response, assessment)
-    _warn(response.measurement, assessment.notices + verdict.notices)
+    warn(response.measurement, assessment.notices + verdict.notices)
     response.measurement.degraded = assessment.degraded
     return response
 
@@ -63,7 +63,7 @@ def record_usage(recorded: Recorded) -> pb.RecordUsageResponse:
     response.next_ticket = recorded.next_ticket
     response.decide_again = recorded.outcome.decide_again
     response.lesson = recorded.lesson
-    _warn(response, recorded.outcome.notices)
+    warn(response, recorded.outcome.notices)
     return response
 
 
@@ -228,7 +228,7 @@ def _fill(
         budget.over_budget.extend(map(_wire, facts.over_budget))
 
 
-def _warn(message: pb.Measurement | pb.RecordUsageResponse, notices: Iterable[Notice]) -> None:
+def warn(message: pb.Measurement | pb.RecordUsageResponse, notices: Iterable[Notice]) -> None:
     for code, text in notices:
         message.warnings.add(code=code, message=text)
 

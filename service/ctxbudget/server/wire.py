@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError, Message
 
 from ctxbudget.core.errors import InvalidInputError
-from ctxbudget.engine.keys import MAX_LABELS
 from ctxbudget.jsontext.density import MAX_JSON_VALUES
 from ctxbudget.jsontext.limits import MAX_MESSAGES
 from ctxbudget.pricing.effort import checkpoint
 from ctxbudget.v1 import budget_pb2 as pb
 
 MAX_FIELDS = 1_000_000
+# Far more than are kept, as a caller that fails open is not refused for a few too many.
+MAX_SENT_LABELS = 10_000
 # A smaller request is parsed in a millisecond or two, whatever it holds.
 UNCOUNTED_BYTES = 32 * 1024
 # In a smaller one, JSON values cannot add up to much memory, and counting them would cost more
@@ -27,7 +28,7 @@ _OPENERS = (b",", b"[", b"{")
 # Refused here, since turning them into Python objects in order to count them is what takes time.
 _MOST_REPEATS = {
     "messages": (MAX_MESSAGES, "prompt.conversation.messages"),
-    "labels": (MAX_LABELS, "labels"),
+    "labels": (MAX_SENT_LABELS, "labels"),
 }
 
 _VARINT, _SIZED = 0, 2

@@ -85,8 +85,13 @@ class SpendSettings(NamedTuple):
     labels: tuple[str, ...] = ()  # the ledger's and the budgets', in order
 
     def kept(self, labels: dict[str, str]) -> dict[str, str]:
-        """Those of a call's labels that its spend is kept by."""
-        return {name: labels[name] for name in self.labels if labels.get(name)}
+        """Those of a call's labels that its spend is kept by, as the config spells them.
+
+        Letter case does not count, as headers have none. Of two spellings the one in lower case
+        wins, so that a request's header overrules its client's option.
+        """
+        values = {name.lower(): value for name, value in sorted(labels.items()) if value}
+        return {name: values[name.lower()] for name in self.labels if name.lower() in values}
 
 
 def spend_settings(ledger: LedgerSpec | None, specs: list[BudgetSpec] | None) -> SpendSettings:

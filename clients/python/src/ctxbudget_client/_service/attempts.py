@@ -11,6 +11,7 @@ import grpc
 from grpc import StatusCode
 
 from ctxbudget_client._errors import RateLimitError, ServiceError, failure
+from ctxbudget_client.v1 import budget_pb2 as pb
 
 log = logging.getLogger("ctxbudget_client")
 
@@ -23,6 +24,7 @@ _REST_TIMEOUTS = 3
 # A replica is taken for frozen after this share of the timeout, and more for a large request.
 _PATIENCE_SHARE = 0.1
 _BYTES_A_SECOND = 1_000_000
+_LOGGED_WARNINGS = ("OVER_BUDGET", "NAMES_SHORTENED")
 
 
 class Health:
@@ -41,6 +43,13 @@ class Health:
         if self._logged.get(method) != error.code:
             self._logged[method] = error.code
             log.warning("%s: %s", consequence, error)
+
+    def pass_on_warnings(self, decided: pb.DecideResponse) -> None:
+        """Logs the first of each kind that would otherwise go unseen, as its calls succeed."""
+        for warning in decided.measurement.warnings:
+            if warning.code in _LOGGED_WARNINGS and warning.code not in self._logged:
+                self._logged[warning.code] = True
+                log.warning("%s", warning.message)
 
     def succeeded(self, method: str) -> None:
         self.failing.discard(method)

@@ -76,6 +76,7 @@ class Calls:
     def _decide(self, body: bytes, after_ticket: bytes = b"") -> Steps[pb.DecideResponse]:
         request = pb.DecideRequest(**self._asking(body, after_ticket), will_fit=self.will_fit)
         reply: pb.DecideResponse = yield from self.call(request)
+        self.service.health.pass_on_warnings(reply)
         self.conversation.state.ticket = reply.ticket
         self._take_session_id(request.session_id)
         return reply
@@ -92,6 +93,7 @@ class Calls:
         """One round. Whatever its status, its views are kept."""
         # A round that brings summaries, which have been paid for, is worth the whole timeout.
         reply: pb.FitResponse = yield from self.call(request, patient=bool(request.continuation))
+        self.service.health.pass_on_warnings(reply.decision)
         # The session of a twin that is buying this summary is known only once that is stored.
         if reply.status != pb.FIT_STATUS_WAIT or reply.session_id != request.session_id:
             self._take_session_id(reply.session_id)

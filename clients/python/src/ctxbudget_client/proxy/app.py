@@ -17,6 +17,7 @@ from ctxbudget_client._types import Format
 from ctxbudget_client.proxy.bodies import Allowance, Body
 from ctxbudget_client.proxy.caller import Caller, Message, Receive, Send
 from ctxbudget_client.proxy.errors import RefusedError, error_body, error_event
+from ctxbudget_client.proxy.headers import OURS
 from ctxbudget_client.proxy.keep_alive import KeepAlive
 from ctxbudget_client.proxy.logs import log
 from ctxbudget_client.proxy.model_transport import ModelTransport, as_it_came
@@ -25,6 +26,8 @@ from ctxbudget_client.proxy.settings import Settings
 from ctxbudget_client.proxy.tally import Call, Tally
 from ctxbudget_client.proxy.tenants import KEY_HEADER, Tenant, Tenants
 from ctxbudget_client.proxy.upstreams import Upstreams
+
+_MOST_BYTES_OF_OUR_HEADERS = 16_384
 
 
 class Proxy:
@@ -131,6 +134,11 @@ class Proxy:
 
 def _request(caller: Caller, url: str, content: bytes, settings: Settings) -> httpx2.Request:
     headers = caller.headers.copy()
+    ours = (name + value for name, value in headers.raw if name.lower().startswith(OURS))
+    if sum(map(len, ours)) > _MOST_BYTES_OF_OUR_HEADERS:
+        # The service might refuse so much, and the call would then go unchecked.
+        limit = f"{_MOST_BYTES_OF_OUR_HEADERS:,} bytes"
+        raise RefusedError(400, f"the x-ctxbudget-* headers are longer than the limit of {limit}")
     for name in (KEY_HEADER, "content-encoding", "content-length"):
         headers.pop(name, None)
     for label in settings.options["labels"]:  # a budget may go by it, so the operator's stands
