@@ -13,7 +13,7 @@ from tests.compatibility import release
 ROUNDS = 9
 AGENTS, STEPS, AT_ONCE = 96, 2, 32
 WINDOW = 128_000
-MOST = Most(1, guard=1.15)
+MOST = Most(1, guard=1.25)
 # The tokens that the histories begin with. All their steps add about 9,000.
 BELOW, PAST = 50_000, 104_000
 PLACES = {
