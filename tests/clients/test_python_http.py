@@ -245,6 +245,14 @@ def test_a_bad_saved_memory_is_refused_with_advice(state, advice):
         Memory(state=state)
 
 
+def test_each_kind_of_cause_for_going_unchecked_is_logged_once(client, provider, caplog):
+    for options in ({"policy": "nope"}, {"policy": "nor this"}, {"model": "m" * 5000}) * 2:
+        sdk = openai_sdk(provider.url, client.http_client(**options))
+        sdk.chat.completions.create(**chat("hello"))
+    lines = [line for line in caplog.messages if line.startswith("going on unchecked")]
+    assert ["unknown policy" in line for line in lines] == [True, False]
+
+
 def test_a_wrong_key_for_the_service_stops_no_agent_and_is_logged(tap, provider, caplog):
     with Client(address=tap.address, api_key="wrong", timeout=PATIENCE) as client:
         openai_sdk(provider.url, client.http_client()).chat.completions.create(**chat("hello"))

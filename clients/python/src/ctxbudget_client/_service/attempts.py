@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 from grpc import StatusCode
 
-from ctxbudget_client._errors import RateLimitError, ServiceError, failure
+from ctxbudget_client._errors import RateLimitError, ServiceError, failure, kind_of
 from ctxbudget_client.v1 import budget_pb2 as pb
 
 log = logging.getLogger("ctxbudget_client")
@@ -24,6 +24,7 @@ _REST_TIMEOUTS = 3
 # A replica is taken for frozen after this share of the timeout, and more for a large request.
 _PATIENCE_SHARE = 0.1
 _BYTES_A_SECOND = 1_000_000
+_MOST_KINDS_LOGGED = 50
 _LOGGED_WARNINGS = ("OVER_BUDGET", "NAMES_SHORTENED")
 
 
@@ -37,10 +38,17 @@ class Health:
         self.failing: set[str] = set()  # methods whose last call used up its retries
         self.resting_until: dict[str, float] = {}  # by method
         self._logged: dict[str, object] = {}
+        self._refusals_logged: set[str] = set()
 
     def warn_once(self, method: str, consequence: str, error: ServiceError) -> None:
         """Logs a failure that the caller will not see, unless it only repeats the last one."""
-        if self._logged.get(method) != error.code:
+        if error.code is StatusCode.INVALID_ARGUMENT:
+            # This one status has many causes, each with a cure of its own.
+            kind, logged = kind_of(str(error)), self._refusals_logged
+            if kind not in logged and len(logged) < _MOST_KINDS_LOGGED:
+                logged.add(kind)
+                log.warning("%s: %s", consequence, error)
+        elif self._logged.get(method) != error.code:
             self._logged[method] = error.code
             log.warning("%s: %s", consequence, error)
 
