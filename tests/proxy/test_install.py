@@ -60,7 +60,7 @@ def from_wheels(clone, folder):
 
 
 def from_a_git_url(clone, _):
-    url = f"git+{clone.as_uri()}"
+    url = f"git+file://localhost{clone}"  # pip 23 takes no URL without a host
     return [url, f"ctxbudget-client[proxy] @ {url}#subdirectory=clients/python"]
 
 

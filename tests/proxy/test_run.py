@@ -51,6 +51,12 @@ def test_a_command_that_is_not_there_ends_as_in_a_shell():
     assert "cannot run no-such-agent" in done.stderr
 
 
+def heed_signals():
+    """A suite that runs in the background or under nohup starts with these ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def test_signals_are_passed_on_and_the_proxy_serves_until_the_command_ends(upstream):
     script = f"""
 import signal, time
@@ -61,7 +67,9 @@ time.sleep(120)
 """
     command = around(script, "OPENAI_BASE_URL", "/models", flags=[f"--upstream={upstream.url}"])
     options = {"stdout": subprocess.PIPE, "text": True, "start_new_session": True}
-    with subprocess.Popen(command, env=environment(), **options) as running:
+    with subprocess.Popen(
+        command, env=environment(), preexec_fn=heed_signals, **options
+    ) as running:
         assert running.stdout.readline() == "ready\n"
         for number in (signal.SIGINT, signal.SIGHUP):
             running.send_signal(number)
