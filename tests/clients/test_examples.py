@@ -24,7 +24,9 @@ def test_an_example_recovers_from_one_overflow_and_then_compacts_in_time(
     # A summary in the background may end after the agent has.
     lines = [line for line in lines if not line.startswith("SUMMARY")]
     assert lines[-1] == "In 20 days, 20 ships brought grain."
-    assert sum(line.startswith("COMPACT") for line in lines) >= 2, lines
+    # A request that went to Fit for a prepared summary is cut with no COMPACT before it.
+    cuts = [sum(line.startswith(word) for line in lines) for word in ("COMPACT", "SUMMARIZED")]
+    assert max(cuts) >= 2, "\n".join(lines)
     calls = provider.take()
     assert sum('"type": "error"' in call.reply for call in calls) == 1
     assert all(b"Read days 1 to 20" in call.raw for call in calls if not call.is_summary)

@@ -188,7 +188,8 @@ def test_a_cause_is_an_enum_with_the_protos_numbers_whatever_the_number(new_sess
 
 def test_a_decision_has_every_field_of_the_answer(new_session):
     names = {field.name for field in dataclasses.fields(Decision)}
-    assert names == {"unchecked", *pb.DecideResponse.DESCRIPTOR.fields_by_name}
+    for_the_client = {"fit_needed", "observing", "streams_usage"}  # it acts on these by itself
+    assert names == {"unchecked", *pb.DecideResponse.DESCRIPTOR.fields_by_name} - for_the_client
     session = new_session(Format.OPENAI_CHAT, "gpt-4")
     session.decide(chat("hello", "hi"))
     (shrink,) = session.decide(chat("hello", "hi", TOO_LONG)).shrink

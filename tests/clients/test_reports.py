@@ -41,7 +41,7 @@ def test_reports_are_delivered_after_an_outage_that_outlasts_the_timeout(driver,
     tap.broken = {}
     wait_until(lambda: len({rpc.unchecked.id for rpc in reports(tap)}) == 3, "all three arrive")
     driver.flush()
-    checked, *_, last = reports(tap)
+    checked, *_, last = sorted(reports(tap), key=lambda rpc: rpc.unchecked.id)
     assert checked.ticket and not last.ticket
     assert (last.unchecked.model, last.unchecked.host) == (caller.model, provider.host)
     wait_until(lambda: charged_calls(driver, caller.model) == 3, "each is charged once")
