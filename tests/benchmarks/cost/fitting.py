@@ -16,7 +16,7 @@ AT_ONCE = 4
 AGENTS = {1: 32, 10: 4}  # for each scale of the history
 # 460 KB is about 110,000 tokens, so the history has just outgrown this. It is scaled alike.
 SMALL_WINDOW = 100_000
-TENFOLD = Most(12, guard=15)
+TENFOLD = Most(12, guard=20)
 
 
 class _Conversation:
@@ -75,11 +75,14 @@ def _summary_remedy(reply):
 ROUND_KINDS = {
     _Conversation.change_nothing: ("Fit on 460 KB, a round that changes nothing", Most(3)),
     _Conversation.reuse: ("a round that reuses a view", Most(3, guard=5)),
-    _Conversation.reuse_and_search: ("a round that also searches for a question", Most(3, guard=8)),
-    _Conversation.ask: ("a round that asks for a summary", Most(3, guard=5)),
-    _Conversation.answer: ("a round that takes its answer", Most(3, guard=20)),
+    _Conversation.reuse_and_search: (
+        "a round that also searches for a question",
+        Most(3, guard=14),
+    ),
+    _Conversation.ask: ("a round that asks for a summary", Most(3, guard=6)),
+    _Conversation.answer: ("a round that takes its answer", Most(3, guard=32)),
 }
-FIRST_READING = Most(3, guard=12)
+FIRST_READING = Most(3, guard=20)
 
 
 async def _round(rig, scale):

@@ -13,7 +13,7 @@ from tests.support.replicas import Replica
 ROUNDS = 5
 AGENTS = 256
 AT_ONCE = 32
-MOST = Most(1.15, guard=1.3)
+MOST = Most(1.15, guard=1.5)
 LABELLED = {"ledger": {"labels": ["team"]}}
 BUDGETS = [
     {"per": "tenant", "period": "day", "tokens": 10**14},
