@@ -60,8 +60,8 @@ def test_counting_protobuf_fields_refuses_just_what_the_parser_does():
 
 
 def test_a_heap_of_labels_is_refused_before_it_is_parsed():
-    labels = {str(number): "" for number in range(10_000)}
-    with pytest.raises(InvalidInputError, match="labels: more than the limit of 8"):
+    labels = {str(number): "" for number in range(10_001)}
+    with pytest.raises(InvalidInputError, match="labels: more than the limit of 10,000"):
         wire.count_contents(pb.DecideRequest, pb.DecideRequest(labels=labels).SerializeToString())
 
 
