@@ -47,9 +47,12 @@ def test_an_agent_survives_and_no_key_reaches_the_service(agent, stream, client,
 
 
 def test_twenty_agents_on_one_http_client_never_get_each_others_history(client, tap, provider):
-    answer = provider.answer
+    answer, all_have_begun = provider.answer, threading.Barrier(20, timeout=60)
 
     def naming_its_readers(received):
+        # A first request that came after its twin had been answered would look like a retry.
+        if b"reader-" not in received.raw:
+            all_have_begun.wait()
         status, content_type, body = answer(received)
         readers = " ".join(sorted(set(re.findall(r"reader-\d+", received.raw.decode()))))
         return status, content_type, body.replace("one grain ship a day", f"noted by {readers}")

@@ -97,10 +97,12 @@ def test_an_agent_outlives_its_window_and_no_key_reaches_the_service(
 
 
 def test_twenty_agents_on_one_http_client_never_get_each_others_history(agents, provider, tap):
-    answer = provider.answer
+    answer, all_have_begun = provider.answer, threading.Barrier(20, timeout=60)
 
     def naming_its_agent(received):
         """Without the name, one agent's summary would be as good as another's."""
+        if not re.search(rb"agent-\d", received.raw):
+            all_have_begun.wait()  # or a late first request would look like a twin's retry
         status, content_type, body = answer(received)
         names = " and ".join(set(re.findall(r"agent-\d+", received.raw.decode())))
         return status, content_type, body.replace("one grain ship", f"{names} saw one grain ship")
