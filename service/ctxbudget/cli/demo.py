@@ -71,7 +71,9 @@ async def _scripted(remote: Remote) -> None:
         f"tokenizer of its own, and serves {survivor.PROVIDER.window:,} tokens of a model that is "
         f"listed with {survivor.LISTED_WINDOW:,}."
     )
-    async with running(Settings(listen="127.0.0.1:0", metrics_listen="")) as bound:
+    # The server counts all that this process holds as its own, the agent and provider included.
+    settings = Settings(listen="127.0.0.1:0", metrics_listen="", memory_limit_mb=2048)
+    async with running(settings) as bound:
         server = f"With ctxbudget, a real server on {bound.listen}"
         if find_spec("ctxbudget_client") and find_spec("openai"):
             await _with_sdk(out, bound.listen, server)
