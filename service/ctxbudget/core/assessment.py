@@ -124,8 +124,7 @@ class Assessment(Struct, frozen=True, kw_only=True):
     @property
     def cut_at(self) -> int:
         """The count at which history is cut, by Fit or by a harness that compacts by hand."""
-        sending = self.facts.sending
-        return max(1, input_limit(self.facts, sending)) if sending else self.budget.compact_at
+        return max(1, input_limit(self.facts)) if self.facts.sending else self.budget.compact_at
 
     @property
     def pressure(self) -> float:

@@ -201,9 +201,7 @@ class Chooser:
         if squeezed or not (summary or gaps):  # in the latter case the summary is yet to come
             return edits
         # Half of the room that is left until the next cut stays free for the steps that follow.
-        facts = self._now.facts
-        assert facts.sending is not None
-        spare = (input_limit(facts, facts.sending) - self._planner.left_by(keep_from)) // 2
+        spare = (input_limit(self._now.facts) - self._planner.left_by(keep_from)) // 2
         return self._replacer.with_kept(edits, self._terms.volatile, spare)
 
     def _entries_as_edited(self) -> Sequence[PricedMessage]:

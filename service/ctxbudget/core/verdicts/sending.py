@@ -54,8 +54,10 @@ def _to_cut(cause: Cause, why: str) -> Verdict:
     return Verdict(action=Action.COMPACT, cause=cause, explanation=why, max_output=0)
 
 
-def input_limit(facts: VerdictInput, sending: Sending) -> int:
+def input_limit(facts: VerdictInput) -> int:
     """The count past which Fit will cut this conversation's history."""
+    sending = facts.sending
+    assert sending is not None
     reserve = facts.budget.response_reserve if facts.max_output else 0
     most = min(sending.hard_limit, sending.total_limit - reserve)
     return min(most, sending.line or most)
@@ -63,7 +65,7 @@ def input_limit(facts: VerdictInput, sending: Sending) -> int:
 
 def is_summary_due(facts: VerdictInput, sending: Sending) -> bool:
     """Whether the conversation will need a summary so soon that it should be started now."""
-    outlook, limit = sending.outlook, input_limit(facts, sending)
+    outlook, limit = sending.outlook, input_limit(facts)
     tokens = facts.measurement.tokens
     if not outlook.prepares or outlook.quiet_messages or tokens < limit * LEAST_SHARE:
         return False

@@ -49,8 +49,7 @@ def recall(remedies: Remedies, state: State) -> Recall:
 
 def _search(remedies: Remedies, state: State) -> tuple[State, tuple[Recalled, ...]]:
     edits, facts, policy = state.progress.edits, state.now.measured.facts, remedies.terms.policy
-    assert facts.sending is not None
-    room = max(0, input_limit(facts, facts.sending) - facts.measurement.tokens)
+    room = max(0, input_limit(facts) - facts.measurement.tokens)
     tokens = min(share(min(facts.budget.usable, LARGEST_WINDOW), policy.recall_ratio), room // 2)
     found = remedies.memory.recall(edits, facts.measurement.as_local(tokens))
 

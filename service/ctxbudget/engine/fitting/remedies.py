@@ -44,9 +44,8 @@ class Advanced(NamedTuple):
 
 def need_of(whole: Candidate) -> Need:
     facts = whole.measured.facts
-    assert facts.sending is not None
     limits = (
-        input_limit(facts, facts.sending),
+        input_limit(facts),
         facts.budget.max_body_bytes or MAX_TOKENS,
         facts.budget.max_images or MAX_TOKENS,
     )

@@ -241,7 +241,7 @@ class _Round:
         if not (is_summary_due(facts, sending) and worth_sending(state.now.measured)):
             return await self._ending.finish(state, outlook)
 
-        growth_left = input_limit(facts, sending) - facts.measurement.tokens
+        growth_left = input_limit(facts) - facts.measurement.tokens
         cut_at = await setting.aside(
             lambda: setting.remedies.chooser(state).cut_to_prepare(growth_left)
         )

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 from ctxbudget.core.fitting.choices import Terms
@@ -152,15 +152,13 @@ def _once(
     subject: Subject, priced: Priced, body: bytes, quoter: Quoter
 ) -> Callable[[], EditedRequest]:
     """Most requests go as they came, and their messages need never be listed."""
-    made: list[EditedRequest] = []
 
+    @cache
     def request() -> EditedRequest:
-        if not made:
-            assert isinstance(subject.prompt, RequestPrompt)
-            prompt, family = subject.prompt, subject.model.profile.family
-            tool = listed_recall_tool(prompt)
-            made.append(EditedRequest(prompt, body, priced.entries(), family, tool, quoter.write))
-        return made[0]
+        assert isinstance(subject.prompt, RequestPrompt)
+        prompt, family = subject.prompt, subject.model.profile.family
+        tool = listed_recall_tool(prompt)
+        return EditedRequest(prompt, body, priced.entries(), family, tool, quoter.write)
 
     return request
 
