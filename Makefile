@@ -9,8 +9,9 @@ PYTHON_STUBS := service/ctxbudget/v1
 demo: $(VENV)/.demo
 	$(BIN)/ctxbudget demo
 
+# A file's tests share servers, so they run in one process and in their order.
 test: $(VENV)/.dev redis
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

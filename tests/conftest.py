@@ -25,6 +25,14 @@ PATIENT = ("--redis-timeout-ms", 10_000)
 
 @pytest.fixture(scope="session")
 def shared_redis():
+    """The Redis of `replicas`."""
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def module_redis():
+    """For a module that has tenants of its own, whose names another module may use too."""
     with RedisServer() as server:
         yield server
 

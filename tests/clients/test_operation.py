@@ -79,12 +79,12 @@ def test_clients_see_no_failure_and_lose_no_anchor(drivers):
             progress()
 
 
-def test_a_long_lived_client_finds_new_replicas(drivers, shared_redis, name_server):
+def test_a_long_lived_client_finds_new_replicas(drivers, module_redis, name_server):
     with ExitStack() as stack:
         replicas, port = [], 0
         for number in range(1, 5):
             flags = (*PATIENT, "--max-connection-age-seconds", 1)
-            replica = Replica(*flags, redis_url=shared_redis.url, listen=f"127.0.0.{number}:{port}")
+            replica = Replica(*flags, redis_url=module_redis.url, listen=f"127.0.0.{number}:{port}")
             replicas.append(stack.enter_context(replica))
             port = replica.address.partition(":")[2]
 
@@ -106,11 +106,11 @@ def test_a_long_lived_client_finds_new_replicas(drivers, shared_redis, name_serv
                 wait_until(lambda d=driver, n=count: reaches(d, n), f"{count} replicas get calls")
 
 
-def test_an_agent_stays_checked_while_one_replica_of_two_is_frozen(driver, shared_redis, provider):
+def test_an_agent_stays_checked_while_one_replica_of_two_is_frozen(driver, module_redis, provider):
     provider.window = 12_000
     with ExitStack() as stack:
         replicas = [
-            stack.enter_context(Replica(*PATIENT, redis_url=shared_redis.url)) for _ in range(2)
+            stack.enter_context(Replica(*PATIENT, redis_url=module_redis.url)) for _ in range(2)
         ]
         address = "ipv4:" + ",".join(replica.address for replica in replicas)
         caller = Caller(driver, address, provider, patience=20)

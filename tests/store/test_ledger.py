@@ -69,8 +69,8 @@ class Books:
 
 
 @pytest.fixture(params=["memory", "redis"])
-async def books(request, connect, shared_redis):
-    return Books(connect(shared_redis.url if request.param == "redis" else None))
+async def books(request, connect, module_redis):
+    return Books(connect(module_redis.url if request.param == "redis" else None))
 
 
 async def test_racing_reservations_fill_the_room_exactly(books):

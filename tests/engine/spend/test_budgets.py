@@ -45,11 +45,11 @@ SETTINGS = {
 
 
 @pytest.fixture(scope="module")
-def pair(shared_redis):
+def pair(module_redis):
     config = config_of(**SETTINGS)
     with (
-        Replica(*PATIENT, redis_url=shared_redis.url, config=config) as first,
-        Replica(*PATIENT, redis_url=shared_redis.url, config=config) as second,
+        Replica(*PATIENT, redis_url=module_redis.url, config=config) as first,
+        Replica(*PATIENT, redis_url=module_redis.url, config=config) as second,
     ):
         yield first, second
 

@@ -33,10 +33,10 @@ CONFIG = config_of(
 
 
 @pytest.fixture(scope="module")
-def pair(shared_redis):
+def pair(module_redis):
     with (
-        Replica(*PATIENT, redis_url=shared_redis.url, config=CONFIG) as first,
-        Replica(*PATIENT, redis_url=shared_redis.url, config=CONFIG) as second,
+        Replica(*PATIENT, redis_url=module_redis.url, config=CONFIG) as first,
+        Replica(*PATIENT, redis_url=module_redis.url, config=CONFIG) as second,
     ):
         yield first, second
 

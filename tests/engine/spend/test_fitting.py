@@ -30,8 +30,8 @@ ABLE = pb.Abilities(caller_id="caller", parallel=True)
 
 
 @pytest.fixture(scope="module")
-def one(shared_redis):
-    with Replica(*PATIENT, redis_url=shared_redis.url, config=CONFIG) as replica:
+def one(module_redis):
+    with Replica(*PATIENT, redis_url=module_redis.url, config=CONFIG) as replica:
         yield [replica]
 
 
@@ -137,7 +137,7 @@ def test_a_caller_that_can_wait_is_not_refused_for_what_others_have_only_reserve
     assert first_round(agent, SHORT, abilities=ABLE).status == pb.FIT_STATUS_FITS
 
 
-def test_a_session_past_max_sessions_is_fitted_cured_and_charged(one, shared_redis):
+def test_a_session_past_max_sessions_is_fitted_cured_and_charged(one, module_redis):
     fitter(one, "capped").decide(100)
     agent, provider = fitter(one, "capped", context_window=50_000), Provider(window=7_000)
     assert "MAX_SESSIONS" in codes(agent.decide(100))
@@ -146,7 +146,7 @@ def test_a_session_past_max_sessions_is_fitted_cured_and_charged(one, shared_red
     keys = session_keys("capped", agent.session_id)
     assert agent.inspect().timeline
     kept = (keys.state_key, keys.decision_key, keys.timeline_key)
-    assert all(0 < shared_redis.client().ttl(key) <= 600 for key in kept)
+    assert all(0 < module_redis.client().ttl(key) <= 600 for key in kept)
 
 
 def test_the_timeline_tells_a_session_s_story_without_its_words(one):

@@ -17,7 +17,7 @@ BUDGETS = [{"per": "tenant", "period": "day", "tokens": 10**9}, {"per": "session
 
 
 @pytest.mark.parametrize("budgets", [[], BUDGETS], ids=["no budgets", "budgets"])
-async def test_a_decide_takes_one_round_trip_and_a_report_two(shared_redis, monkeypatch, budgets):
+async def test_a_decide_takes_one_round_trip_and_a_report_two(module_redis, monkeypatch, budgets):
     name, sent, send = f"trips-{len(budgets)}", [], Connection.send_packed_command
 
     async def note(connection, packed, **options):
@@ -26,7 +26,7 @@ async def test_a_decide_takes_one_round_trip_and_a_report_two(shared_redis, monk
 
     config = yaml.safe_dump(config_of(**{name: {"budgets": budgets}})).encode()
     tenant = parse({Path(): config}).tenants[name]
-    caller = Caller(open_store(shared_redis.url, timeout=10, write_timeout=10), tenant)
+    caller = Caller(open_store(module_redis.url, timeout=10, write_timeout=10), tenant)
     monkeypatch.setattr(Connection, "send_packed_command", note)
 
     async def pipelines_of(work):
