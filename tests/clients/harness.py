@@ -88,6 +88,9 @@ class Driver:
 class Tap(grpc.GenericRpcHandler):
     """Passes calls on to a replica, and keeps their requests and metadata.
 
+    `answered` has the requests that the replica has finished with. A client repeats a call that
+    takes a tenth of its timeout, so with a short timeout any request may be there twice.
+
     `faults` fail the next calls: each is a status, or a status, details and trailers. `broken`
     gives a status for every call of a method, and `before` is called with each request.
     """
@@ -95,11 +98,11 @@ class Tap(grpc.GenericRpcHandler):
     def __init__(self, replica):
         self._replica = replica
         self.requests, self.metadata, self.faults = [], [], []
-        self.broken, self.before = {}, lambda request: None
+        self.answered, self.broken, self.before = [], {}, lambda request: None
 
     def __enter__(self):
         options = [("grpc.max_receive_message_length", -1), ("grpc.so_reuseport", 0)]
-        self._server = grpc.server(ThreadPoolExecutor(8), [self], options=options)
+        self._server = grpc.server(ThreadPoolExecutor(64), [self], options=options)
         self.address = f"127.0.0.1:{self._server.add_insecure_port('127.0.0.1:0')}"
         self._server.start()
         return self
@@ -132,5 +135,7 @@ class Tap(grpc.GenericRpcHandler):
                 return call(data, metadata=metadata, timeout=PATIENCE)
             except grpc.RpcError as error:
                 context.abort(error.code(), error.details())
+            finally:
+                self.answered.append(request)
 
         return grpc.unary_unary_rpc_method_handler(forward)

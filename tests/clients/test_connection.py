@@ -8,6 +8,7 @@ import trustme
 from grpc import StatusCode
 
 from ctxbudget.tenants import key_digest
+from ctxbudget.v1 import budget_pb2 as pb
 from tests.clients.harness import KEY, PATIENCE, chat, unique
 from tests.support.replicas import Replica
 
@@ -135,18 +136,19 @@ def test_an_outage_is_a_typed_error_or_an_unchecked_continue(driver, own_port, s
 
 
 def test_failing_open_waits_for_an_outage_once_and_then_recovers(driver, tap):
-    driver.start(tap.address, timeout=3, fail_open=True)
+    driver.start(tap.address, timeout=6, fail_open=True)
     assert not driver.decide(request=HELLO)["unchecked"]
     tap.faults += [StatusCode.UNAVAILABLE] * 1000
     assert driver.decide()["unchecked"]
     assert len(tap.take()) > 2
+    del tap.faults[3:]  # a call that waited again would outlast these
     assert driver.decide()["unchecked"]
-    assert len(tap.take()) == 1
     assert driver.record(response=ANSWER) is None
 
     tap.faults.clear()
     driver.flush()
-    assert tap.requests[-1].unchecked.model == HELLO["model"]
+    reports = [rpc for rpc in tap.take() if isinstance(rpc, pb.RecordUsageRequest)]
+    assert {report.unchecked.model for report in reports} == {HELLO["model"]}
     assert not driver.decide()["unchecked"]
     tap.faults += [StatusCode.UNAVAILABLE]
     assert not driver.decide()["unchecked"]

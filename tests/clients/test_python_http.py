@@ -101,10 +101,11 @@ def test_with_the_service_down_requests_go_out_as_without_us(
             httpx2.Client(timeout=httpx2.Timeout(600, connect=5))
         )
     lines = [each.getMessage() for each in caplog.records if each.name == "ctxbudget_client"]
-    assert [line.partition(":")[0] for line in lines] == [
+    assert {line.partition(":")[0] for line in lines} == {
         "going on unchecked",
         "usage not recorded",
-    ]
+    }
+    assert len(lines) == len(set(lines)) <= 4  # another kind of failure gets a line of its own
     assert address in lines[0]
 
 
@@ -113,10 +114,10 @@ def test_a_service_that_hangs_is_waited_for_once(tap, provider):
     with Client(address=tap.address, api_key=KEY, timeout=3) as client:
         sdk = openai_sdk(provider.url, client.http_client())
         tap.before = lambda _: released.wait(PATIENCE)
-        for _ in range(3):
-            sdk.chat.completions.create(**chat("hello"))
+        for text in ("first", "second", "third"):
+            sdk.chat.completions.create(**chat(text))
         released.set()
-    assert len(decisions(tap)) == 2  # the first call, and the same on a new connection
+    assert {b"first" in call.prompt.provider_request.body for call in decisions(tap)} == {True}
 
 
 def test_the_sdk_raises_its_own_errors(client, provider, own_port):
@@ -182,9 +183,10 @@ async def test_a_block_names_the_session_of_each_task(async_client, tap, provide
 
 def test_one_async_client_serves_one_event_loop_after_another(tap, provider):
     http_client = AsyncClient(address=tap.address, api_key=KEY, timeout=PATIENCE).http_client()
-    for _ in range(2):
-        asyncio.run(http_client.post(f"{provider.url}/v1/chat/completions", json=chat("hello")))
-    assert [type(call) for call in tap.requests][1::2] == [pb.RecordUsageRequest] * 2
+    for text in ("hello", "goodbye"):
+        asyncio.run(http_client.post(f"{provider.url}/v1/chat/completions", json=chat(text)))
+    # A report that the end of its loop interrupts is sent again.
+    assert len({call.ticket for call in tap.requests if type(call) is pb.RecordUsageRequest}) == 2
     assert len(decisions(tap)) == 2
 
 

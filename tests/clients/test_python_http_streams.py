@@ -62,7 +62,10 @@ async def test_nor_is_it_under_asyncio(async_client, tap, provider, monkeypatch)
     assert tap.requests[-1].provider_response.body.count(b"data:") == 6
 
 
-async def test_a_request_that_is_cancelled_is_closed_and_reported(async_client, tap, provider):
+async def test_a_request_that_is_cancelled_is_closed_and_reported(
+    async_client, tap, provider, monkeypatch
+):
+    monkeypatch.setattr("ctxbudget_client._http.streams.HOLD_SECONDS", PATIENCE)
     seen, tasks = pause_after(provider, 1), asyncio.all_tasks()
     sdk = openai_sdk(provider.url, async_client.http_client(), openai.AsyncOpenAI)
     asking = asyncio.create_task(sdk.responses.create(model="gpt-4o", input="hello", stream=True))

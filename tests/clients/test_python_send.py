@@ -189,10 +189,13 @@ def test_a_client_that_is_dropped_leaves_no_thread_behind():
     session.send(chat("hello"), lambda _: {"choices": [{"text": "hi"}], **USAGE})
     started = set(threading.enumerate()) - before
     del session
-    for thread in started:
-        gc.collect()
-        thread.join(PATIENCE)
-    assert started and not any(thread.is_alive() for thread in started)
+
+    def all_have_ended():
+        gc.collect()  # again and again, as a report under way still holds the client
+        return not any(thread.is_alive() for thread in started)
+
+    assert started
+    wait_until(all_have_ended, "its threads end")
 
 
 def test_closing_flushes_and_the_backlog_is_bounded(tap, caplog):

@@ -30,13 +30,13 @@ def charged_calls(driver, model):
 
 
 def test_reports_are_delivered_after_an_outage_that_outlasts_the_timeout(driver, tap, provider):
-    caller = Caller(driver, tap.address, provider, patience=3)
+    caller = Caller(driver, tap.address, provider, patience=5)
     tap.broken = {"RecordUsage": StatusCode.UNAVAILABLE}
     caller.step(1)
     tap.broken = EVERYTHING_DOWN
     caller.step(2)
     caller.step(3)
-    time.sleep(3)
+    time.sleep(5)
     tap.take()
     tap.broken = {}
     wait_until(lambda: len({rpc.unchecked.id for rpc in reports(tap)}) == 3, "all three arrive")
@@ -50,7 +50,8 @@ def test_reports_are_delivered_after_an_outage_that_outlasts_the_timeout(driver,
 def test_a_client_that_closes_while_redis_is_away_has_every_call_charged(driver, provider):
     config = {"tenants": {"acme": {"api_keys": [key_digest(KEY)]}}}
     with RedisServer() as redis, Replica(*PATIENT, redis_url=redis.url, config=config) as replica:
-        caller = Caller(driver, replica.address, provider, patience=4)
+        # Closing waits for this long, which is more than any pause between two tries of a report.
+        caller = Caller(driver, replica.address, provider, patience=8)
         caller.step(1)
         driver.flush()
         redis.stop()

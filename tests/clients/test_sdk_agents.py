@@ -92,8 +92,8 @@ def test_an_agent_outlives_its_window_and_no_key_reaches_the_service(
     assert not any(b"provider-secret" in rpc.SerializeToString() for rpc in rpcs)
     assert "provider-secret" not in str(tap.metadata)
     assert len({rpc.session_id for rpc in rpcs}) == 1
-    reports = [rpc.provider_response for rpc in rpcs if isinstance(rpc, pb.RecordUsageRequest)]
-    assert sum(b'_tokens"' in report.body for report in reports) == 21
+    reports = [rpc for rpc in rpcs if isinstance(rpc, pb.RecordUsageRequest)]
+    assert len({rpc.ticket for rpc in reports if b'_tokens"' in rpc.provider_response.body}) == 21
 
 
 def test_twenty_agents_on_one_http_client_never_get_each_others_history(agents, provider, tap):

@@ -24,7 +24,12 @@ def caller(driver, tap, provider):
 
 
 def answered_rounds(tap):
-    return [rpc for rpc in tap.requests if isinstance(rpc, pb.FitRequest) and rpc.continuation]
+    return [rpc for rpc in tap.answered if isinstance(rpc, pb.FitRequest) and rpc.continuation]
+
+
+def fittings(tap):
+    """How many have had an answer. All the rounds and repeats of one have the same id."""
+    return len({rpc.abilities.caller_id for rpc in tap.answered if isinstance(rpc, pb.FitRequest)})
 
 
 def cost_of_one_process(driver, address, provider):
@@ -91,15 +96,11 @@ def test_processes_that_send_one_history_at_once_buy_one_summary(drivers, tap, p
         Caller(drivers(each), tap.address, provider, model=model, **ROOMY) for each in LANGUAGES
     ]
 
-    def all_have_asked():
-        fits = [rpc for rpc in tap.requests if isinstance(rpc, pb.FitRequest)]
-        return len({rpc.abilities.caller_id for rpc in fits}) == len(callers)
-
     provider.summaries_may_end.clear()
     with ThreadPoolExecutor(len(callers)) as pool:
         steps = [pool.submit(caller.step, 16) for caller in callers]
         try:
-            wait_until(all_have_asked, "every process has called Fit")
+            wait_until(lambda: fittings(tap) == len(callers), "every process has called Fit")
         finally:
             provider.summaries_may_end.set()
     assert [step.result()["fitted"] for step in steps] == ["summarized"] * len(callers)
@@ -131,6 +132,7 @@ def test_the_parts_of_a_cold_history_are_summarised_side_by_side(caller, provide
 
 def test_a_summary_outlives_the_timeout_of_the_request_that_began_it(driver, tap, provider):
     caller = Caller(driver, tap.address, provider, **ROOMY)
+    driver.decide(request=caller.history(16))  # so that the short timeout is not spent connecting
     provider.summaries_may_end.clear()
     with ThreadPoolExecutor(1) as pool:
         # A blocking SDK's timeout is for each read, so there the first request may get its answer.
@@ -158,7 +160,7 @@ def grow_until_a_summary_is_prepared(caller, tap, provider):
     provider.summaries_may_end.clear()
     for turns in range(1, 15):
         assert caller.post(caller.history(turns), timeout=PATIENCE)["fitted"] is None
-        if sum(isinstance(rpc, pb.FitRequest) for rpc in tap.requests) > 1:
+        if fittings(tap) > 1:
             wait_until(provider.summaries, "the summary is asked for")
             return turns
     pytest.fail("no summary was prepared")

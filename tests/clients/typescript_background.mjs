@@ -12,10 +12,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 
 const TIMEOUT_MS = 4000;
+// For the cases that do not wait for the timeout to pass.
+const PATIENT = { TIMEOUT_MS: 50_000 };
 const PRELUDE = `
 import { Client } from "ctxbudget-client";
-const { URL, MODEL: model } = process.env;
-const client = new Client({ timeoutMs: ${TIMEOUT_MS} });
+const { URL, MODEL: model, TIMEOUT_MS } = process.env;
+const client = new Client({ timeoutMs: Number(TIMEOUT_MS) });
 const onEvent = ({ summary }) => summary && console.log(summary.failure ? "failed" : "summary");
 const fitted = client.fetch({ contextWindow: 16000, onEvent });
 const messages = [{ role: "user", content: "task " + model }];
@@ -49,10 +51,10 @@ async function provider(t, onSummary) {
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => server.close().closeAllConnections());
   const URL = `http://127.0.0.1:${server.address().port}/v1/chat/completions`;
-  const own = { URL, MODEL: randomUUID() };
+  const own = { URL, MODEL: randomUUID(), TIMEOUT_MS };
 
   /** Fails unless the program ends by itself, and well: an unhandled rejection would end it badly. */
-  async function run(program, env) {
+  function run(program, env) {
     const flags = ["--input-type=module", "--eval", PRELUDE + program];
     const options = { env: { ...process.env, ...own, ...env }, timeout: 60_000 };
     return promisify(execFile)(process.execPath, flags, { ...options, cwd: import.meta.dirname });
@@ -69,14 +71,15 @@ test("a summary that hangs does not keep a finished program running", async (t) 
 });
 
 test("a finished program waits for a summary that is nearly done", async (t) => {
-  const { run } = await provider(t, () => sleep(TIMEOUT_MS / 4));
-  const { stdout } = await run("await growUntilASummaryBegins(); console.log('finished');");
-  assert.match(stdout, /^finished\n(summary\n)+$/);
+  const { run } = await provider(t, () => finished.then(() => sleep(200)));
+  const running = run("await growUntilASummaryBegins(); console.log('finished');", PATIENT);
+  const finished = once(running.child.stdout, "data");
+  assert.match((await running).stdout, /^finished\n(summary\n)+$/);
 });
 
 test("a summary that breaks in the background is raised to nobody", async (t) => {
   const { run } = await provider(t, (response) => response.destroy());
-  const { stdout } = await run("await growUntilASummaryBegins(); await client.flush();");
+  const { stdout } = await run("await growUntilASummaryBegins(); await client.flush();", PATIENT);
   assert.match(stdout, /^(failed\n)+$/);
 });
 
@@ -91,17 +94,18 @@ test("a step that waits for a slow summary keeps its program running", async (t)
 
 test("an aborted request leaves its summary running, and the retry buys no other", async (t) => {
   const unhurried = await provider(t, () => undefined);
-  await unhurried.run("grow(27); await ask();");
+  await unhurried.run("grow(27); await ask();", PATIENT);
 
   const { run, summaries, turns } = await provider(t, () => sleep(1000));
-  const { stdout } = await run(`
+  const program = `
     import { subscribe } from "node:diagnostics_channel";
     const controller = new AbortController();
     subscribe("undici:request:bodySent", () => controller.abort(new Error("enough")));
     grow(27);
     await ask(controller.signal).catch(({ message }) => console.log(message));
     await ask();
-  `);
+  `;
+  const { stdout } = await run(program, PATIENT);
   assert.match(stdout, /^enough\n(summary\n)+$/);
   assert.equal(summaries.length, unhurried.summaries.length);
   assert.equal(turns.length, 1);

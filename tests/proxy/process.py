@@ -85,6 +85,13 @@ class ProxyProcess:
         host, port = self.address.split(":")
         return socket.create_connection((host, int(port)), timeout=60)
 
+    def posting(self, path, request):
+        """The connection of a caller that has sent its request, and can hang up."""
+        body, connection = json.dumps(request), self.connect()
+        head = f"POST {path} HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n\r\n"
+        connection.sendall((head + body).encode())
+        return connection
+
     def raw(self, line, *headers, body=b""):
         """The whole answer to a request that no HTTP client would send as it stands."""
         if not any(header.lower().startswith("host:") for header in headers):

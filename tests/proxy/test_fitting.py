@@ -7,7 +7,6 @@ import time
 import uuid
 
 import anthropic
-import httpx2
 import openai
 import pytest
 
@@ -152,9 +151,9 @@ def test_a_caller_that_cannot_be_pinged_finds_the_summary_when_it_retries(told, 
     upstream.requests.clear()
     gave_up, request = threading.Event(), too_long(CHAT)
     model.before_summary = lambda: gave_up.wait(60)
-    with pytest.raises(httpx2.ReadTimeout):
-        told.http.post(CHAT, json=request, timeout=1)
-    wait_until(lambda: upstream.requests, "the summary is asked for")
+    with told.posting(CHAT, request):
+        wait_until(lambda: upstream.requests, "the summary is asked for")
+    wait_until(lambda: told.metric("requests_under_way") == 0, "the caller is seen to have gone")
     gave_up.set()
     assert DONE in told.http.post(CHAT, json=request).text
     assert len(model.of_kind("summary")) == for_one_caller

@@ -13,7 +13,7 @@ from ctxbudget_client.v1 import budget_pb2 as pb
 from tests.proxy.histories import CHAT, HELLO, after_days
 from tests.proxy.model import Model
 from tests.proxy.process import ProxyProcess
-from tests.support.redis_servers import free_port, wait_until
+from tests.support.redis_servers import wait_until
 from tests.support.replicas import Replica
 
 KEY = "x-ctxbudget-key"
@@ -102,8 +102,10 @@ def test_a_key_that_is_withdrawn_stops_working(shared, service, upstream):
     wait_until(lambda: status() == 401, "the key is refused")
 
 
-def test_agents_go_on_if_the_service_is_away_or_the_proxys_own_key_is_wrong(service, upstream):
-    away = ProxyProcess(f"--upstream={upstream.url}", f"--address=127.0.0.1:{free_port()}")
+def test_agents_go_on_if_the_service_is_away_or_the_proxys_own_key_is_wrong(
+    service, upstream, nowhere
+):
+    away = ProxyProcess(f"--upstream={upstream.url}", f"--address={nowhere}")
     env = {"CTXBUDGET_ADDRESS": service.address, "CTXBUDGET_API_KEY": "wrong"}
     mistaken = ProxyProcess(f"--upstream={upstream.url}", env=env)
     for process, headers in ((away, {KEY: "key-of-acme"}), (mistaken, {})):
@@ -127,8 +129,11 @@ def test_an_agents_id_keeps_its_summary_under_a_changing_prompt_and_past_side_ca
         assert shared.http.post(CHAT, json=title, headers=headers).is_success
         assert model.calls[-1].request == title
     assert bought[0] == bought[-1] > 0
-    named = [each for each in sessions(service, "acme") if each.session_id.startswith(given)]
-    assert len(named) == 2
+
+    def named():
+        return sum(each.session_id.startswith(given) for each in sessions(service, "acme"))
+
+    wait_until(lambda: named() == 2, "the agent and its side calls are listed, once each")
 
 
 @pytest.mark.parametrize(

@@ -86,10 +86,7 @@ def test_a_caller_that_hangs_up_cancels_the_upstream_call(proxy, upstream, path,
         dropped.put(exchange.is_dropped(within=30))
 
     upstream.respond = respond
-    body = json.dumps(asking())
-    with proxy.connect() as connection:
-        head = f"POST {path} HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n\r\n"
-        connection.sendall((head + body).encode())
+    with proxy.posting(path, asking()) as connection:
         wait_until(lambda: upstream.requests, "the upstream has the request")
         if has_begun:
             assert connection.recv(12) == b"HTTP/1.1 200"

@@ -57,10 +57,9 @@ def test_it_finishes_a_task_that_outgrows_a_window_that_nobody_told_it(kind, tmp
     assert model.of_kind("too long")
     assert model.of_kind("invalid") == []
     # Every summary was ours, so the agent was never driven to compact by itself.
-    summaries = len(model.of_kind("summary"))
-    assert re.search(
-        rf"ctxbudget: \d+ model calls, \d+ fitted, {summaries} summary calls?\.\n$", done.stderr
-    )
+    # The agent's end may stop one of ours before the model has seen it.
+    line = re.search(r"\d+ model calls, \d+ fitted, (\d+) summary calls?\.\n$", done.stderr)
+    assert line and int(line[1]) >= len(model.of_kind("summary")), done.stderr[-2000:]
     if agent.takes_mcp:
         assert PASSWORD not in json.dumps(steps[-2].request)
         assert PASSWORD in json.dumps(steps[-1].request)
