@@ -39,15 +39,19 @@ var advice = map[codes.Code]string{
 }
 
 type callError struct {
-	address  string
-	status   *status.Status
-	overRate bool // the tenant was still over its rate when the timeout ran out
+	address   string
+	status    *status.Status
+	overRate  bool // the tenant was still over its rate when the timeout ran out
+	storeAway bool // a replica answered, but its store did not
 }
 
 func (e *callError) Error() string {
 	code := e.status.Code()
-	return strings.TrimSpace(
-		fmt.Sprintf("ctxbudget at %s: %s: %s. %s", e.address, code, e.status.Message(), advice[code]))
+	said := fmt.Sprintf("ctxbudget at %s: %s: %s.", e.address, code, e.status.Message())
+	if e.storeAway {
+		return said // the server's words hold their own advice
+	}
+	return strings.TrimSpace(said + " " + advice[code])
 }
 
 func (e *callError) GRPCStatus() *status.Status { return e.status }
@@ -58,6 +62,12 @@ func (e *callError) Is(target error) bool {
 
 func isUnanswered(code codes.Code) bool {
 	return code == codes.Unavailable || code == codes.DeadlineExceeded || code == codes.Canceled
+}
+
+// isStoreAway tells that a replica refused a report, but holds its charge until the store is back.
+func isStoreAway(err error) bool {
+	var failure *callError
+	return errors.As(err, &failure) && failure.storeAway
 }
 
 // isOutage tells a failure that may pass by itself.

@@ -13,7 +13,8 @@ type Event struct {
 	SessionID string
 	Decision  *Decision
 	Remedy    *budgetv1.Remedy
-	// Observed marks a Remedy that would have been applied, were it not for observing.
+	// Observed marks a Remedy that would have been applied, were it not for observing. With a
+	// Decision, which has no numbers, it marks a refusal by the provider that was left uncured.
 	Observed bool
 	// Summary is what one summary call cost. It comes with the Decision that called for it.
 	Summary *budgetv1.SummaryCost

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -81,11 +80,6 @@ func (r *reports) add(report *budgetv1.RecordUsageRequest, send func(context.Con
 			delete(r.last, sessionID)
 		}
 	})
-}
-
-// isStoreAway tells that a replica refused a report, but holds its charge until the store is back.
-func isStoreAway(err error) bool {
-	return isOutage(err) && strings.Contains(err.Error(), "its store (Redis)")
 }
 
 // waitInLine gives a replica the report early if the store is away, so that it is charged even if

@@ -61,7 +61,8 @@ func (r retrying) Invoke(caller context.Context, method string, request, reply a
 	if last := health.silence.Load(); last != nil && isHurried && began.Before(last.until) {
 		return last.err
 	}
-	patience := timeout // how long it waits out an outage
+	// How long it waits out an outage. A try at the timeout's very end would look like a silence.
+	patience := timeout - timeout/10
 	switch {
 	case slices.Contains(options, grpc.CallOption(triedOnce{})):
 		patience, options = 0, nil
@@ -90,6 +91,7 @@ func (r retrying) Invoke(caller context.Context, method string, request, reply a
 			return fmt.Errorf("ctxbudget: %w (%v)", ended, tried.err)
 		}
 		failure := &callError{address: c.settings.address, status: status.Convert(tried.err)}
+		failure.storeAway = len(tried.trailer.Get("store-away")) > 0
 		pause := longest/2 + rand.N(longest/2)
 		switch code, asked := failure.status.Code(), tried.trailer.Get("retry-after-ms"); {
 		case code == codes.ResourceExhausted && len(asked) > 0:

@@ -53,6 +53,12 @@ func (s *step) run(ctx context.Context) reply {
 		}
 		var decideAgain bool
 		last, decideAgain = s.send(ctx, ready)
+		if decideAgain && ready.observing {
+			s.tell(Event{Observed: true, Decision: &Decision{DecideResponse: &budgetv1.DecideResponse{
+				Action: Compact, Cause: budgetv1.Cause_CAUSE_PROVIDER_REFUSED,
+				Explanation: "The provider refused the request, which would have been fitted and sent again.",
+			}}})
+		}
 		if last.remedies = ready.remedies; !decideAgain || s.signed || ready.observing {
 			break
 		}

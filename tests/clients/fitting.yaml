@@ -192,7 +192,8 @@ observing changes no byte, and never sends twice:
   options: {context_window: 10500, observe: true}
   steps:
     - {turns: 12, calls: turn, rpcs: fit usage, sent: as it was, told: .*observed-SUMMARIZED.*}
-    - {turns: 13, window: 12000, calls: turn, rpcs: .*error, sent: as it was, status: 400}
+    - {turns: 13, window: 12000, calls: turn, rpcs: .*error, sent: as it was, status: 400, told: .*observed-CAUSE_PROVIDER_REFUSED}
+    - {turns: 1, script: [[429, Slow down.]], calls: turn, status: 429, told: CONTINUE}
 
 an observed stream is not asked for its usage:
   via: http

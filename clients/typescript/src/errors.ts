@@ -25,6 +25,9 @@ export class UnavailableError extends ServiceError {
   override name = "UnavailableError";
 }
 
+/** A replica answered, but its store did not. It holds a report's charge until that is back. */
+export class StoreAwayError extends UnavailableError {}
+
 /** The tenant was still over its rate when the timeout ran out. */
 export class RateLimitError extends ServiceError {
   override name = "RateLimitError";
@@ -61,9 +64,11 @@ export function hasStatus(error: unknown, code: status): boolean {
 
 export function failure(address: string, error: GrpcError): ServiceError {
   const { code, details } = error;
-  const message = `ctxbudget at ${address}: ${status[code]}: ${details}. ${ADVICE[code] ?? ""}`;
-  if (retryAfterMs(error) !== undefined) return new RateLimitError(code, message.trimEnd());
-  return new (UNANSWERED.includes(code) ? UnavailableError : ServiceError)(code, message.trimEnd());
+  const said = `ctxbudget at ${address}: ${status[code]}: ${details}.`;
+  if (error.metadata.get("store-away").length > 0) return new StoreAwayError(code, said);
+  const message = `${said} ${ADVICE[code] ?? ""}`.trimEnd();
+  if (retryAfterMs(error) !== undefined) return new RateLimitError(code, message);
+  return new (UNANSWERED.includes(code) ? UnavailableError : ServiceError)(code, message);
 }
 
 /** How long a rate refusal asks the client to wait, or undefined for any other failure. */

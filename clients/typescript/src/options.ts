@@ -44,7 +44,8 @@ export type News =
       /** Set where the news is what a summary call cost. `decision` is the one that led to it. */
       summary?: SummaryCost | undefined;
       remedy?: undefined;
-      observed?: undefined;
+      /** With `observe`: a refusal by the provider was left uncured. There are no numbers. */
+      observed?: true | undefined;
     }
   | {
       remedy: Remedy;

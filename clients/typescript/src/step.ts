@@ -5,9 +5,10 @@
  * other is reported at once, since the service may answer that fitting again can cure it.
  */
 
+import { create } from "@bufbuild/protobuf";
 import { NO_TICKET, type Calls } from "./calls.js";
 import { isPassing } from "./errors.js";
-import { Purpose } from "./generated/ctxbudget/v1/budget_pb.js";
+import { Action, Cause, DecideResponseSchema, Purpose } from "./generated/ctxbudget/v1/budget_pb.js";
 import { Preparation, type Prepared } from "./preparation.js";
 import type { Provider } from "./provider.js";
 import type { Report } from "./service/reports.js";
@@ -25,6 +26,11 @@ import type { Draft } from "./wire/draft.js";
 const MOST_RESENDS = 4;
 const BAD_REQUEST = [400, 422];
 const USAGE_OPTION = /stream_options|include_usage/;
+const LEFT_UNCURED = create(DecideResponseSchema, {
+  action: Action.COMPACT,
+  cause: Cause.PROVIDER_REFUSED,
+  explanation: "The provider refused the request, which would have been fitted and sent again.",
+});
 
 interface Sent<T> {
   answer: Answer<T>;
@@ -50,6 +56,8 @@ export class Step<T> {
       const { answer, worth, decideAgain } = await this.#send(prepared);
       if (worth === "cut off") cutOff = answer;
       last = answer;
+      if (decideAgain && prepared.decision?.observing)
+        this.calls.tell({ decision: { ...LEFT_UNCURED, unchecked: false }, observed: true });
       const mayResend = this.#mayChange(prepared) && resends < MOST_RESENDS;
       if (!decideAgain || !mayResend) return ((worth === "nothing" && cutOff) || answer).deliver();
     }

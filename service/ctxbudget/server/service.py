@@ -169,6 +169,8 @@ class BudgetService:
             return
         if isinstance(error, RateLimitError):
             call.context.set_trailing_metadata((("retry-after-ms", str(error.retry_after_ms)),))
+        elif isinstance(error, errors.StoreUnavailableError):
+            call.context.set_trailing_metadata((("store-away", "true"),))
         if call.caller:
             self._metrics.call_refused(call.caller.name, error)
         log(logging.DEBUG, "call refused", code=call.code.name, **about)

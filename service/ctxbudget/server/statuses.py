@@ -17,7 +17,6 @@ _CODES: dict[type[BaseException], StatusCode] = {
     PermissionDeniedError: StatusCode.PERMISSION_DENIED,
 }
 # The store's own words name its addresses and its set-up, which are for the operator's log.
-# The clients know by "its store (Redis)" that a replica is there to hold their reports' charges.
 STORE_AWAY = (
     "the service is up, but its store (Redis) did not take this call; it is safe to retry, "
     "and the service's log has the cause"

@@ -223,6 +223,8 @@ func newListener() func(ctxbudget.Event) {
 	return func(event ctxbudget.Event) {
 		told := object{"session_id": event.SessionID}
 		switch {
+		case event.Decision != nil && event.Observed:
+			told["observed"] = event.Decision.Cause.String()
 		case event.Decision != nil && event.Summary == nil:
 			told["action"] = event.Decision.Action.String()
 		case event.Observed:

@@ -2,7 +2,7 @@
 
 import { createInterface } from "node:readline";
 import { create, fromJson, toJson } from "@bufbuild/protobuf";
-import { Action, Client, FITTED_HEADER, Format, Purpose, RemedyKind } from "ctxbudget-client";
+import { Action, Cause, Client, FITTED_HEADER, Format, Purpose, RemedyKind } from "ctxbudget-client";
 import { recallHistory, recallTool, ServiceError, UnavailableError } from "ctxbudget-client";
 import * as pb from "ctxbudget-client/v1";
 
@@ -27,6 +27,7 @@ function onEvent(event) {
 function described({ decision, remedy, observed, summary }) {
   if (summary?.failure) return { summary: "failed" };
   if (summary) return { summary: summary.prepared ? "prepared" : "made" };
+  if (decision && observed) return { observed: `CAUSE_${Cause[decision.cause]}` };
   if (decision) return { action: `ACTION_${Action[decision.action]}` };
   return { [observed ? "observed" : "remedy"]: `REMEDY_KIND_${RemedyKind[remedy.kind]}` };
 }

@@ -75,6 +75,8 @@ class Driver:
             what = {"summary": "failed"}
         elif event.summary:
             what = {"summary": "prepared" if event.summary.prepared else "made"}
+        elif event.observed:
+            what = {"observed": pb.Cause.Name(event.decision.cause)}
         else:
             what = {"action": pb.Action.Name(event.decision.action)}
         self.told.append({"session_id": event.session_id, **what})

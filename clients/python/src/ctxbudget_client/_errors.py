@@ -30,6 +30,10 @@ class UnavailableError(ServiceError):
     """The service gave no answer within the timeout, retries included."""
 
 
+class StoreAwayError(UnavailableError):
+    """A replica answered, but its store did not. It holds a report's charge until that is back."""
+
+
 class RateLimitError(ServiceError):
     """The tenant stayed over its request rate for as long as the timeout allowed waiting."""
 
@@ -66,9 +70,12 @@ def kind_of(message: str) -> str:
     return _PARTICULARS.sub("", message)
 
 
-def failure(address: str, code: StatusCode, details: str | None) -> ServiceError:
+def failure(
+    address: str, code: StatusCode, details: str | None, *, store_away: bool = False
+) -> ServiceError:
     unanswered = (StatusCode.UNAVAILABLE, StatusCode.DEADLINE_EXCEEDED, StatusCode.CANCELLED)
-    # The server's own words for an outage of its store, which hold their own advice.
-    advice = "" if (details or "").startswith("the service is up") else _ADVICE.get(code, "")
-    message = f"ctxbudget at {address}: {code.name}: {details}. {advice}"
+    message = f"ctxbudget at {address}: {code.name}: {details}."
+    if store_away:
+        return StoreAwayError(code, message)  # the server's words hold their own advice
+    message += f" {_ADVICE.get(code, '')}"
     return (UnavailableError if code in unanswered else ServiceError)(code, message.rstrip())

@@ -30,6 +30,8 @@ export interface CallOptions {
 
 // A replica that stops cancels the calls that it has not yet begun.
 const RETRIED = [grpc.status.UNAVAILABLE, grpc.status.CANCELLED];
+// An outage is retried for this share of the timeout. A later try would look like a service hanging.
+const RETRIED_SHARE = 0.9;
 // A hurried call waits out an outage for this share of the timeout. After a call that got no answer
 // at all, hurried calls are not made for some timeouts, so that a hung service slows few steps.
 const HURRIED_SHARE = 0.2;
@@ -81,7 +83,7 @@ export class Connection {
     const deadline = began + this.timeoutMs;
     // An agent that may go on unchecked waits for an outage once, not at every step.
     const waitedBefore = (hurried || this.failOpen) && this.#failing.has(path);
-    const patience = waitedBefore ? 0 : this.timeoutMs * (hurried ? HURRIED_SHARE : 1);
+    const patience = waitedBefore ? 0 : this.timeoutMs * (hurried ? HURRIED_SHARE : RETRIED_SHARE);
     for (let longest = 50; ; longest = Math.min(longest * 2, 1000)) {
       if (this.#closed) throw new Error("this client is closed; make another");
       signal?.throwIfAborted();

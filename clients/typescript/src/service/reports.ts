@@ -7,7 +7,7 @@
 
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { isPassing } from "../errors.js";
+import { isPassing, StoreAwayError } from "../errors.js";
 import type {
   RecordUsageRequest,
   RecordUsageResponse,
@@ -26,8 +26,6 @@ const LONGEST_PAUSE_MS = 5000;
 // One failure may be a replica that has just gone. This many in a row are an outage.
 const OUTAGE_FAILURES = 2;
 const OUTAGE_FLUSH_MS = 2000;
-// A replica that refuses a report in these words holds its charge until the store is back.
-const STORE_AWAY = "its store (Redis)";
 
 /** It has a ticket, or else says what the unchecked call was. */
 export type Report = Pick<RecordUsageRequest, "ticket" | "purpose" | "outcome" | "unchecked"> & {
@@ -185,7 +183,7 @@ export class Reports {
       this.#remove(queued);
       this.#storeAway = false;
     } catch (error) {
-      this.#storeAway = String(error).includes(STORE_AWAY);
+      this.#storeAway = error instanceof StoreAwayError;
       queued.held ||= this.#storeAway;
       if (isPassing(error)) return false;
       this.#remove(queued, error);

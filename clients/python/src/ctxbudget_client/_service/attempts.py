@@ -17,7 +17,9 @@ log = logging.getLogger("ctxbudget_client")
 
 # A replica that stops cancels the calls that it has not yet begun.
 _RETRIED = (StatusCode.UNAVAILABLE, StatusCode.CANCELLED)
-# Where a model call waits on us, an outage is retried for only this share of the timeout,
+# An outage is retried for this share of the timeout. A later try would look like a service hanging.
+_RETRIED_SHARE = 0.9
+# Where a model call waits on us, an outage is retried for only this share,
 _HURRIED_SHARE = 0.2
 # and a service that hung is left alone for this many timeouts.
 _REST_TIMEOUTS = 3
@@ -77,12 +79,10 @@ class Attempts:
         self._deadline = now + health.timeout
         self._pauses, self._allowed, self._begun = pauses(), 0.0, now
         self._patience = health.timeout * _PATIENCE_SHARE + request.ByteSize() / _BYTES_A_SECOND
-        self._retry_until = self._deadline
+        self._retry_until = now + health.timeout * (_HURRIED_SHARE if hurried else _RETRIED_SHARE)
         if once or ((hurried or health.fail_open) and self.method in health.failing):
             # An agent that may go on unchecked waits for an outage once, not at every step.
             self._retry_until = now
-        elif hurried:
-            self._retry_until = now + health.timeout * _HURRIED_SHARE
         if hurried and now < health.resting_until.get(self.method, 0):
             raise failure(health.address, StatusCode.DEADLINE_EXCEEDED, "it is answering too late")
 
@@ -113,7 +113,11 @@ class Attempts:
     def pause_after(self, error: grpc.RpcError) -> float:
         """Seconds until the next try. Raises a ServiceError where there is none."""
         health, code, pause = self._health, error.code(), next(self._pauses)
-        if (asked := _rate_refusal_seconds(error)) is not None:
+        sent: Any = error.trailing_metadata() or ()
+        trailers = dict(list(sent))
+        milliseconds = trailers.get("retry-after-ms", "")
+        if code is StatusCode.RESOURCE_EXHAUSTED and milliseconds.isdecimal():
+            asked = int(milliseconds) / 1000
             # The random part keeps refused agents from all coming back at once.
             if asked + pause < self._time_left():
                 return asked + pause
@@ -126,18 +130,8 @@ class Attempts:
         # A try that had only the end of the timeout does not show that the service hangs.
         elif code is StatusCode.DEADLINE_EXCEEDED and self._allowed > health.timeout / 2:
             health.resting_until[self.method] = time.monotonic() + _REST_TIMEOUTS * health.timeout
-        raise failure(health.address, code, error.details()) from None
-
-
-def _rate_refusal_seconds(error: grpc.RpcError) -> float | None:
-    """How long the service asks us to wait. None if it refused for another reason."""
-    if error.code() is not StatusCode.RESOURCE_EXHAUSTED:
-        return None
-    trailers: Any = error.trailing_metadata() or ()
-    for name, value in trailers:
-        if name == "retry-after-ms" and value.isdecimal():
-            return int(value) / 1000
-    return None
+        store_away = "store-away" in trailers
+        raise failure(health.address, code, error.details(), store_away=store_away) from None
 
 
 def pauses() -> Iterator[float]:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from ctxbudget_client._errors import (
     RateLimitError,
     ServiceError,
+    StoreAwayError,
     UnavailableError,
     UnusableClientError,
 )
@@ -27,8 +28,6 @@ _DECISION_WAIT_SHARE = 0.1
 # A program must not hang at its exit because the service has been down all along.
 _FLUSH_SECONDS_IN_OUTAGE = 2.0
 _GLANCE_SECONDS = 0.05
-# A replica that refuses a report in these words holds its charge until the store is back.
-_STORE_AWAY = "its store (Redis)"
 
 OnReply = Callable[[pb.RecordUsageResponse], None]
 
@@ -123,7 +122,7 @@ class Reports:
                         self._stalled = True
                     if time.monotonic() > until:
                         raise
-                    if _STORE_AWAY in str(error):
+                    if isinstance(error, StoreAwayError):
                         yield from self._hand_over()
                 yield self._runner.sleep(next(waits))
 
@@ -137,10 +136,11 @@ class Reports:
                 continue
             try:
                 yield from self._service.call(report, once=True)
-            except (UnavailableError, RateLimitError) as error:
-                if _STORE_AWAY not in str(error):
-                    self._unsent[key] = report
-                    return
+            except StoreAwayError:
+                continue
+            except (UnavailableError, RateLimitError):
+                self._unsent[key] = report
+                return
             except ServiceError:
                 continue  # it is counted as dropped when its turn comes
 

@@ -7,18 +7,13 @@ from dataclasses import dataclass
 from ctxbudget_client._errors import RateLimitError, UnavailableError
 from ctxbudget_client._service.reports import OnReply
 from ctxbudget_client._step.calls import Calls
-from ctxbudget_client._types import Format, Purpose, decision_of
+from ctxbudget_client._types import Format, Purpose
 from ctxbudget_client._waiting import Steps
 from ctxbudget_client._wire.outcomes import Outcome, without_keys
 from ctxbudget_client.v1 import budget_pb2 as pb
 
 _OPENAI_RESPONSE_ID = re.compile(rb'"id"\s*:\s*"(resp_[\w=+/-]+)"')
 _ANTHROPIC_RESPONSE_ID = re.compile(rb'"id"\s*:\s*"(msg_[\w=+/-]+)"')
-_LEFT_UNCURED = pb.DecideResponse(
-    action=pb.ACTION_COMPACT,
-    cause=pb.CAUSE_PROVIDER_REFUSED,
-    explanation="The provider refused the request, which would have been fitted and sent again.",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +40,6 @@ class Reporter:
                 calls.reports.queue(report, on_reply)
             raise
         on_reply(reply)
-        if calls.will_fit and calls.options.observe and reply.decide_again:
-            yield from calls.tell(decision=decision_of(_LEFT_UNCURED), observed=True)
         return reply
 
     def record_later(self, outcome: Outcome) -> None:

@@ -36,6 +36,11 @@ from ctxbudget_client.v1 import budget_pb2 as pb
 
 _MAX_RESENDS = 4
 _BAD_REQUEST = (400, 422)
+_LEFT_UNCURED = pb.DecideResponse(
+    action=pb.ACTION_COMPACT,
+    cause=pb.CAUSE_PROVIDER_REFUSED,
+    explanation="The provider refused the request, which would have been fitted and sent again.",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +75,8 @@ class Step:
             if reply is not None and not ready.fits:
                 break  # sending it again would only draw the same refusal
             reply, decide_again = yield from self._send(ready)
+            if decide_again and ready.decided.observing:
+                yield from self.calls.tell(decision=decision_of(_LEFT_UNCURED), observed=True)
             if self.signed or ready.decided.observing or not decide_again:
                 break
             if reply.outcome is not None and holds_an_answer(reply.outcome):

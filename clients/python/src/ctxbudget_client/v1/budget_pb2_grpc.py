@@ -38,7 +38,8 @@ class BudgetServiceStub(object):
     FAILED_PRECONDITION  `after_ticket` cannot be extended; resend the whole prompt
     RESOURCE_EXHAUSTED   a limit on request size or request rate, which is named.
     A rate refusal has the trailer "retry-after-ms"
-    UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry
+    UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry.
+    The first has the trailer "store-away": the replica holds a report's charge
     CANCELLED            from the server: the replica was full or stopping, and never began the call
     UNAUTHENTICATED, PERMISSION_DENIED, NOT_FOUND (Inspect only)
     """
@@ -109,7 +110,8 @@ class BudgetServiceServicer(object):
     FAILED_PRECONDITION  `after_ticket` cannot be extended; resend the whole prompt
     RESOURCE_EXHAUSTED   a limit on request size or request rate, which is named.
     A rate refusal has the trailer "retry-after-ms"
-    UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry
+    UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry.
+    The first has the trailer "store-away": the replica holds a report's charge
     CANCELLED            from the server: the replica was full or stopping, and never began the call
     UNAUTHENTICATED, PERMISSION_DENIED, NOT_FOUND (Inspect only)
     """
@@ -250,7 +252,8 @@ class BudgetService(object):
     FAILED_PRECONDITION  `after_ticket` cannot be extended; resend the whole prompt
     RESOURCE_EXHAUSTED   a limit on request size or request rate, which is named.
     A rate refusal has the trailer "retry-after-ms"
-    UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry
+    UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry.
+    The first has the trailer "store-away": the replica holds a report's charge
     CANCELLED            from the server: the replica was full or stopping, and never began the call
     UNAUTHENTICATED, PERMISSION_DENIED, NOT_FOUND (Inspect only)
     """

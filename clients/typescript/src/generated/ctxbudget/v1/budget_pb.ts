@@ -3742,7 +3742,8 @@ export const ScopeSchema: GenEnum<Scope> = /*@__PURE__*/
  *   FAILED_PRECONDITION  `after_ticket` cannot be extended; resend the whole prompt
  *   RESOURCE_EXHAUSTED   a limit on request size or request rate, which is named.
  *                        A rate refusal has the trailer "retry-after-ms"
- *   UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry
+ *   UNAVAILABLE          the store is away or the replica is shedding load; every RPC is safe to retry.
+ *                        The first has the trailer "store-away": the replica holds a report's charge
  *   CANCELLED            from the server: the replica was full or stopping, and never began the call
  *   UNAUTHENTICATED, PERMISSION_DENIED, NOT_FOUND (Inspect only)
  *
