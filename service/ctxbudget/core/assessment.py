@@ -117,9 +117,13 @@ class Assessment(Struct, frozen=True, kw_only=True):
     over_budget: tuple[Partition, ...]
     notices: tuple[Notice, ...]
     degraded: bool
-    ticket: bytes
+    issued: Ticket
     facts: VerdictInput
     streams_usage: bool = False
+
+    @property
+    def ticket(self) -> bytes:
+        return wrap(self.issued)
 
     @property
     def cut_at(self) -> int:
@@ -192,7 +196,7 @@ def assess(request: PricedRequest, snapshot: Snapshot, now_ns: int) -> Assessmen
         over_budget=over_budget(policy, window.size, breakdown),
         notices=notices + store_notices,
         degraded=bool(store_notices),
-        ticket=wrap(_ticket(request, snapshot, facts, window, now_ns)),
+        issued=_ticket(request, snapshot, facts, window, now_ns),
         facts=facts,
         streams_usage=request.streams_usage,
     )

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from ctxbudget.core.conversation import Role
 
 # Reading a member off an enum is slow, and `opens_tail` sees every message of every call.
@@ -57,7 +59,7 @@ class Totals(NamedTuple):
         return sum(self.breakdown)
 
 
-class PricedMessage(NamedTuple):
+class PricedMessage(Struct, frozen=True, gc=False):
     """One element of the message array, as the compaction planner sees it."""
 
     role: Role

@@ -21,8 +21,9 @@ from ctxbudget.core.fitting.sizing import Contents
 from ctxbudget.core.priced import PricedMessage
 from ctxbudget.formats.cache_markers import without_markers
 from ctxbudget.formats.editing import Fields
-from ctxbudget.formats.requests import RequestPrompt
-from ctxbudget.jsontext.decoding import REFUSALS, decode, repair
+from ctxbudget.formats.interface import WireFormat
+from ctxbudget.formats.requests import RequestPrompt, open_parts
+from ctxbudget.jsontext.decoding import REFUSALS, decode, encode, repair
 from ctxbudget.jsontext.shape import Object
 
 # Claude takes no smaller thinking budget, and none that reaches the output limit.
@@ -36,6 +37,21 @@ class Rendered(NamedTuple):
     sources: list[int]  # for each message, the one that it was made from; -1 if it is new
     origins: list[int]  # the same, but -1 also where it was changed
     stripped: int  # how many messages lost their thinking
+
+
+class Draft(NamedTuple):
+    """A body in parts. Most are only measured, and need never be joined."""
+
+    format: WireFormat
+    fields: Fields
+    messages: list[object]
+
+    def body(self) -> bytes:
+        return self.fields.body(**{self.format.messages_key: self.messages})
+
+    def prompt(self) -> RequestPrompt:
+        messages = [each if type(each) is Raw else Raw(encode(each)) for each in self.messages]
+        return open_parts(self.format, self._replace(messages=[]).body(), messages)
 
 
 class EditedRequest:
@@ -96,8 +112,8 @@ class EditedRequest:
         """A copy of the request's own, to change."""
         return Fields(self._raw_fields)
 
-    def body(self, messages: list[object], fields: Fields | None = None) -> bytes:
-        return (fields or self.fields()).body(**{self._format.messages_key: messages})
+    def draft(self, messages: list[object], fields: Fields | None = None) -> Draft:
+        return Draft(self._format, fields or self.fields(), messages)
 
     def set_output(self, fields: Fields, limit: int) -> None:
         """In the field that the request uses. A thinking budget is kept below it."""

@@ -38,6 +38,15 @@ _split_fields = msgspec.json.Decoder(
 ).decode
 
 
+def open_parts(wire_format: WireFormat, settings: bytes, messages: list[Raw]) -> "RequestPrompt":
+    """As `open_request`, for a body that we have made and not yet joined together."""
+    try:
+        fields = _fields_of(settings) | {wire_format.messages_key: messages}
+        return RequestPrompt(wire_format, fields)
+    except ShapeError as error:
+        raise InvalidInputError(BODY_FIELD, str(error)) from None
+
+
 def open_request(format: int | None, body: bytes, model: str = "") -> "RequestPrompt":
     """With no `format`, it is detected from the body and from `model`.
 
@@ -45,7 +54,7 @@ def open_request(format: int | None, body: bytes, model: str = "") -> "RequestPr
     """
     declared = None if format is None else by_id(format, "prompt.provider_request.format")
     try:
-        fields = {key: value for key, value in _split(body).items() if value is not None}
+        fields = _fields_of(body)
         refuse_other_apis(fields)
         if wire_format := declared or detect_request(fields, model=model):
             return RequestPrompt(wire_format, fields)
@@ -58,6 +67,10 @@ def open_request(format: int | None, body: bytes, model: str = "") -> "RequestPr
 def _refuse_response(fields: Object) -> None:
     if not _RESPONSE_KEYS.isdisjoint(fields):
         raise ShapeError("is a response, not a request")
+
+
+def _fields_of(body: bytes) -> Object:
+    return {key: value for key, value in _split(body).items() if value is not None}
 
 
 def _split(body: bytes) -> Object:

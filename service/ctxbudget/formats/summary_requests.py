@@ -10,7 +10,7 @@ from ctxbudget.core.fitting.layout import before_instruction
 from ctxbudget.core.fitting.summary_texts import SUMMARISER_ROLE
 from ctxbudget.core.usage import Stop
 from ctxbudget.formats.cache_markers import markers_in, may_hold_marker
-from ctxbudget.formats.edited_request import EditedRequest
+from ctxbudget.formats.edited_request import Draft, EditedRequest
 from ctxbudget.formats.editing import Editor, Fields
 from ctxbudget.formats.stops import read_stop, was_withheld
 from ctxbudget.formats.streams import read_events
@@ -29,7 +29,7 @@ class Asking(NamedTuple):
 
 def continuing_request(
     request: EditedRequest, edits: Edits, end: int, instruction: str, asking: Asking
-) -> bytes:
+) -> Draft:
     """It begins as the agent's own request did, and so is mostly cached."""
     rendered = request.render_places(
         before_instruction(request.roles, edits.replacement, end), edits
@@ -49,10 +49,10 @@ def continuing_request(
             editor.mark_for_cache(message, marker)
     fields = _fields(request, asking)
     editor.undo_forced_call(fields)
-    return request.body([*messages, editor.text_message(Role.USER, instruction)], fields)
+    return request.draft([*messages, editor.text_message(Role.USER, instruction)], fields)
 
 
-def quoting_request(request: EditedRequest, text: str, asking: Asking) -> bytes:
+def quoting_request(request: EditedRequest, text: str, asking: Asking) -> Draft:
     """One user message, with no tools."""
     fields, editor = _fields(request, asking), request.editor
     fields.remove(*editor.tool_settings)
@@ -61,7 +61,7 @@ def quoting_request(request: EditedRequest, text: str, asking: Asking) -> bytes:
     if not asking.keeps_system_prompt:
         system = []
         editor.remove_system_prompt(fields, SUMMARISER_ROLE)
-    return request.body([*system, editor.text_message(Role.USER, text)], fields)
+    return request.draft([*system, editor.text_message(Role.USER, text)], fields)
 
 
 def _fields(request: EditedRequest, asking: Asking) -> Fields:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ctxbudget.core.conversation import Role
 from ctxbudget.core.priced import PricedMessage
 from ctxbudget.pricing.estimator import MessagePrice
@@ -44,16 +46,16 @@ def _apply_links(entries: list[PricedMessage], prices: Sequence[MessagePrice]) -
     for index, links in linked:
         if links.passing and index > max(leading, last_user):
             tokens = entries[index].tokens + prices[index].content
-            entries[index] = entries[index]._replace(tokens=tokens)
+            entries[index] = replace(entries[index], tokens=tokens)
     for index, entry in enumerate(entries):
         if leading <= index < read_from:
-            entries[index] = entry._replace(
-                tokens=0, results=[(call, 0) for call, _ in entry.results], superseded=True
+            entries[index] = replace(
+                entry, tokens=0, results=[(call, 0) for call, _ in entry.results], superseded=True
             )
         elif any(call in by_code for call, _ in entry.results):
             results = [(call, 0 if call in by_code else size) for call, size in entry.results]
-            entries[index] = entry._replace(results=results)
+            entries[index] = replace(entry, results=results)
     for index, last in ties.reach.items():
-        entries[index] = entries[index]._replace(tied_ahead=last - index)
+        entries[index] = replace(entries[index], tied_ahead=last - index)
     for index in ties.pinned:
-        entries[index] = entries[index]._replace(pinned=True)
+        entries[index] = replace(entries[index], pinned=True)

@@ -68,9 +68,8 @@ def response(fitted: Fitted, sent: bytes, *, has_abilities: bool = False) -> pb.
             explanation=cost.explanation,
         )
     if has_abilities:
-        reply.summary_calls.extend(
-            pb.SummaryCall(**each._asdict()) for each in fitted.summary_calls
-        )
+        for call in fitted.summary_calls:
+            reply.summary_calls.add(**call._asdict())
     elif fitted.summary_calls:
         reply.summary_request = fitted.summary_calls[0].body
     elif fitted.body is None and fitted.status in (FitStatus.FITS, FitStatus.CANNOT_FIT):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError, Message
 
 from ctxbudget.core.errors import InvalidInputError
-from ctxbudget.jsontext.density import MAX_JSON_VALUES
+from ctxbudget.jsontext.density import MAX_JSON_VALUES, OPENERS, count_characters
 from ctxbudget.jsontext.limits import MAX_MESSAGES
 from ctxbudget.pricing.effort import checkpoint
 from ctxbudget.v1 import budget_pb2 as pb
@@ -22,9 +22,6 @@ UNCOUNTED_BYTES = 32 * 1024
 # In a smaller one, JSON values cannot add up to much memory, and counting them would cost more
 # than the rest of the call.
 _UNSCANNED_BYTES = 2**20
-_SCAN_STEP = 2**18
-# Each JSON value but the outermost follows one of these.
-_OPENERS = (b",", b"[", b"{")
 # Refused here, since turning them into Python objects in order to count them is what takes time.
 _MOST_REPEATS = {
     "messages": (MAX_MESSAGES, "prompt.conversation.messages"),
@@ -47,15 +44,9 @@ def count_contents(request_type: type[Message], data: bytes) -> Contents:
         fields = _count_fields(request_type.DESCRIPTOR, data)
     except (DecodeError, IndexError):
         raise _broken(request_type) from None
-    openers = _OPENERS if len(data) > _UNSCANNED_BYTES else ()
-    values = sum(_count_in_steps(data, opener) for opener in openers)
-    objects = _count_in_steps(data, b"{") if request_type is pb.FitRequest else 0
+    values = count_characters(data, OPENERS) if len(data) > _UNSCANNED_BYTES else 0
+    objects = count_characters(data, [b"{"]) if request_type is pb.FitRequest else 0
     return Contents(fields, min(values, MAX_JSON_VALUES), min(objects, MAX_MESSAGES))
-
-
-def _count_in_steps(data: bytes, character: bytes) -> int:
-    steps = range(0, len(data), _SCAN_STEP)
-    return sum(data.count(character, at, at + _SCAN_STEP) for at in steps)
 
 
 def parse(request_type: type[Message], data: bytes) -> Message:

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from ctxbudget.core.conversation import Role
 from ctxbudget.core.priced import PricedMessage
@@ -10,7 +11,7 @@ SYSTEM, USER, REPLY = (PricedMessage(r, 100) for r in (Role.SYSTEM, Role.USER, R
 
 
 def call(*ids):
-    return REPLY._replace(calls=ids)
+    return replace(REPLY, calls=ids)
 
 
 def result(call_id):
@@ -30,9 +31,9 @@ def unscaled(tokens):
         ([USER, call("a"), result("a"), call("a"), result("a")], [1, 3], []),
         ([USER, REPLY, USER, call("open"), USER, USER], [1, 2, 3], []),
         ([USER, call("lost"), USER, REPLY, USER], [1], [3, 4]),
-        ([USER, REPLY._replace(fragment=True), REPLY, USER], [1, 3], []),
-        ([USER, REPLY._replace(tied_ahead=2), USER, REPLY, USER], [1, 4], []),
-        ([USER, SYSTEM._replace(pinned=True), USER, REPLY], [1], [2, 3]),
+        ([USER, replace(REPLY, fragment=True), REPLY, USER], [1, 3], []),
+        ([USER, replace(REPLY, tied_ahead=2), USER, REPLY, USER], [1, 4], []),
+        ([USER, replace(SYSTEM, pinned=True), USER, REPLY], [1], [2, 3]),
     ],
     ids=[
         "something is kept",
@@ -62,7 +63,7 @@ def test_where_a_history_may_be_cut(entries, cuts, last_resorts):
     ],
 )
 def test_chunks_end_at_valid_cuts(room, chunk_starts):
-    entries = [SYSTEM, USER, *[call("a"), result("a")._replace(images=1)] * 3, REPLY]
+    entries = [SYSTEM, USER, *[call("a"), replace(result("a"), images=1)] * 3, REPLY]
     plan = draw_plan(entries, find_cuts(entries, unscaled)[-1], [], unscaled, room)
     assert (list(plan.chunk_starts), plan.summary_fits) == (chunk_starts, not chunk_starts)
 
@@ -104,5 +105,5 @@ def test_the_largest_messages_are_shrunk_to_one_level(excess, sizes):
     ],
 )
 def test_the_oldest_media_go_first(wanted, drops):
-    pictures, document = USER._replace(images=2, media_bytes=1_000), USER._replace(media_bytes=500)
+    pictures, document = replace(USER, images=2, media_bytes=1_000), replace(USER, media_bytes=500)
     assert oldest_media([pictures, REPLY, document, pictures], **wanted) == drops

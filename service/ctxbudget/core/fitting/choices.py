@@ -212,7 +212,7 @@ class Chooser:
         entries = list(whole)
         for source, entry in zip(self._now.sources, self._now.entries(), strict=True):
             if source in self._edits.messages:
-                entries[source] = entry._replace(tied_ahead=whole[source].tied_ahead)
+                entries[source] = replace(entry, tied_ahead=whole[source].tied_ahead)
         return entries
 
     def _find_ceiling(self) -> int:

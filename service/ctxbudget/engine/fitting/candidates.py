@@ -14,8 +14,7 @@ from ctxbudget.core.verdicts.sending import judge_sending
 from ctxbudget.engine.keys import SessionKeys
 from ctxbudget.engine.measuring import FitFacts, Measurer, Subject, assumed_chain, measure
 from ctxbudget.engine.results import Estimated, StoredSnapshot
-from ctxbudget.formats import open_request
-from ctxbudget.formats.edited_request import EditedRequest, Rendered
+from ctxbudget.formats.edited_request import Draft, EditedRequest, Rendered
 from ctxbudget.pricing import Priced
 from ctxbudget.pricing.effort import checkpoint
 
@@ -30,6 +29,19 @@ class Candidate(NamedTuple):
     subject: Subject
     estimated: Estimated
     measured: Measured
+
+    def with_outlook(self, outlook: Outlook) -> "Candidate":
+        """The same body, with a ticket that carries this outlook."""
+        assessment = self.estimated.assessment
+        assert assessment.facts.sending is not None
+        sending = replace(assessment.facts.sending, outlook=outlook)
+        facts = replace(assessment.facts, sending=sending)
+        ticket = replace(assessment.issued, outlook=outlook)
+        assessment = replace(assessment, facts=facts, issued=ticket)
+        return self._replace(
+            estimated=replace(self.estimated, assessment=assessment),
+            measured=replace(self.measured, facts=facts, verdict=judge_sending(facts, sending)),
+        )
 
 
 class Candidates:
@@ -53,42 +65,8 @@ class Candidates:
         rendered, priced = None, self._priced
         if edits != Edits():
             rendered = self._request().render(edits)
-            subject, priced = self._price(subject, self._request().body(rendered.messages))
-        facts = self._facts._replace(compacted=compacted)
-        return self._candidate(edits, rendered, subject, priced, facts)
-
-    def with_outlook(self, candidate: Candidate, outlook: Outlook) -> Candidate:
-        """The same body, with a ticket that carries this outlook."""
-        rendered, subject, estimated, measured = candidate
-        facts = self._facts._replace(compacted=estimated.request.compacted, outlook=outlook)
-        return self._candidate(measured.edits, rendered, subject, estimated.priced, facts)
-
-    def measure_summary_request(
-        self, subject: Subject, snapshot: StoredSnapshot, body: bytes, quoted: bool
-    ) -> Estimated:
-        # A quoted history has nothing in common with the request that the anchor is of.
-        generation = _NO_ANCHOR if quoted else subject.query.generation
-        query = replace(subject.query, max_output=None, generation=generation)
-        subject = replace(subject, query=query)
-        subject, priced = self._price(subject, body)
-        return measure(subject, priced, self._keys, snapshot, FitFacts(opening=self._facts.opening))
-
-    def _price(self, subject: Subject, body: bytes) -> tuple[Subject, Priced]:
-        checkpoint()
-        subject = replace(subject, prompt=open_request(subject.prompt.format, body))
-        if chain := assumed_chain(subject, self._snapshot):
-            with suppress(StaleTicketError):  # it is of another format
-                return subject, self._measurer.price_now(subject, chain)
-        return subject, self._measurer.price_now(subject)
-
-    def _candidate(
-        self,
-        edits: Edits,
-        rendered: Rendered | None,
-        subject: Subject,
-        priced: Priced,
-        fit: FitFacts,
-    ) -> Candidate:
+            subject, priced = self._price(subject, self._request().draft(rendered.messages))
+        fit = self._facts._replace(compacted=compacted)
         estimated = measure(subject, priced, self._keys, self._snapshot, fit)
         facts = estimated.assessment.facts
         assert facts.sending is not None
@@ -100,3 +78,21 @@ class Candidates:
             entries=priced.entries,
         )
         return Candidate(rendered, subject, estimated, measured)
+
+    def measure_summary_request(
+        self, subject: Subject, snapshot: StoredSnapshot, draft: Draft, quoted: bool
+    ) -> Estimated:
+        # A quoted history has nothing in common with the request that the anchor is of.
+        generation = _NO_ANCHOR if quoted else subject.query.generation
+        query = replace(subject.query, max_output=None, generation=generation)
+        subject = replace(subject, query=query)
+        subject, priced = self._price(subject, draft)
+        return measure(subject, priced, self._keys, snapshot, FitFacts(opening=self._facts.opening))
+
+    def _price(self, subject: Subject, draft: Draft) -> tuple[Subject, Priced]:
+        checkpoint()
+        subject = replace(subject, prompt=draft.prompt())
+        if chain := assumed_chain(subject, self._snapshot):
+            with suppress(StaleTicketError):  # it is of another format
+                return subject, self._measurer.price_now(subject, chain)
+        return subject, self._measurer.price_now(subject)

@@ -50,7 +50,7 @@ class Ending(Struct):
             (progress, now), searches, remembered = await setting.aside(
                 partial(recall, setting.remedies, state)
             )
-        now = setting.remedies.candidates.with_outlook(now, outlook)
+        now = now.with_outlook(outlook)
         remedies, verdict, facts = _in_effect(progress), now.measured.verdict, now.measured.facts
         if verdict.action > Action.REDUCE_OUTPUT:
             why = f"{verdict.explanation} It goes as it is, as no cut would help."
@@ -82,7 +82,7 @@ class Ending(Struct):
                 request.set_output(fields, output)
             if truncation:
                 fields.set(*truncation)
-            return request.body(now.rendered.messages, fields) if now.rendered else fields.body()
+            return (request.draft(now.rendered.messages, fields) if now.rendered else fields).body()
 
         body = await setting.aside(write) if now.rendered or output or truncation else None
         fitted, _ = await asyncio.gather(

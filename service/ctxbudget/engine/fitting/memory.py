@@ -114,21 +114,25 @@ class Memory:
                 return True
         return False
 
-    def takes(self, edits: Edits, scaled: Callable[[int], int]) -> Remembered:
-        sections = ["", "", ""]
-        if replacement := edits.replacement:
-            sections = [
-                notes.words_section(self._request().pinned_words(edits), replacement.under_way),
-                notes.records_section(replacement.kept),
-                notes.names_section(replacement.kept),
-            ]
+    def note_takes(self, edits: Edits, scaled: Callable[[int], int]) -> Remembered:
+        replacement = edits.replacement
+        if replacement is None:
+            return Remembered()
+        sections = (
+            notes.words_section(self._request().pinned_words(edits), replacement.under_way),
+            notes.records_section(replacement.kept),
+            notes.names_section(replacement.kept),
+        )
+        return Remembered(*(scaled(self._count(text)) for text in sections))
+
+    def recalled_tokens(self, edits: Edits) -> int:
         recalled = (
             self._quoter.write(index, each)
             for index, edit in edits.messages.items()
             for each in edit.recalled
             if not edit.blanked
         )
-        return Remembered(*(scaled(self._count(text)) for text in (*sections, "".join(recalled))))
+        return self._count("".join(recalled))
 
     def _remind(self, edits: Edits, hidden: Hidden, tokens: int) -> dict[int, tuple[Recalled, ...]]:
         new = just_typed(self._history, self._typed)

@@ -27,7 +27,7 @@ class Recall(NamedTuple):
 
 
 def recall(remedies: Remedies, state: State) -> Recall:
-    searches: tuple[Recalled, ...] = ()
+    searches, is_edited_anew = tuple[Recalled, ...](), state.progress.changed
     if remedies.terms.policy.recall_ratio and not remedies.memory.is_answered(state.progress.edits):
         state, searches = _search(remedies, state)
     last = state.now.estimated.snapshot.last
@@ -35,8 +35,12 @@ def recall(remedies: Remedies, state: State) -> Recall:
     progress, sizes = state.progress, before
     # Counting the note again would be a tenth of a round that only reuses the last request's view.
     same_cut = last and last.remembered and last.key.generation == progress.generation
+    scaled = state.now.measured.facts.measurement.at_rate
+    if is_edited_anew or not same_cut:
+        sizes = remedies.memory.note_takes(progress.edits, scaled)
     if progress.changed or not same_cut:
-        sizes = remedies.memory.takes(progress.edits, state.now.measured.facts.measurement.at_rate)
+        tokens = scaled(remedies.memory.recalled_tokens(progress.edits))
+        sizes = replace(sizes, recalled_tokens=tokens)
     remembered = replace(
         sizes,
         recalls=min(before.recalls + len(searches), MAX_TOKENS),

@@ -31,7 +31,7 @@ from ctxbudget.core.verdicts.plan import history_start
 from ctxbudget.core.views.comparing import CONTEXT
 from ctxbudget.engine.fitting.messages import SummaryCall
 from ctxbudget.engine.results import Estimated
-from ctxbudget.formats.edited_request import EditedRequest
+from ctxbudget.formats.edited_request import Draft, EditedRequest
 from ctxbudget.formats.summary_requests import Asking, continuing_request, quoting_request
 from ctxbudget.pricing.effort import checkpoint
 
@@ -50,7 +50,7 @@ SIZING_TRIES = 8
 
 
 class _Sized(NamedTuple):
-    body: bytes
+    draft: Draft
     estimated: Estimated
     tokens: int  # with an allowance for our error
     excess: float  # its size over the tightest limit: above 1, it does not fit
@@ -71,7 +71,7 @@ class SummaryCalls(Struct, kw_only=True):
     instruction: str
     asks_for_usage: bool
     at_once: int
-    measure: Callable[[bytes, bool], Estimated]  # of a body, and whether it quotes its history
+    measure: Callable[[Draft, bool], Estimated]  # it is told whether it quotes its history
 
     def plan(self, job: Job) -> Planned:
         """It has no calls where none is small enough."""
@@ -123,10 +123,10 @@ class _Planning:
 
         def sized(output: int) -> _Sized:
             asking = self._asking_for(output)
-            body = continuing_request(
+            draft = continuing_request(
                 self._request, given.edits, job.keep_from, self._instruction, asking
             )
-            return self._sized(body, output, quoted=False)
+            return self._sized(draft, output, quoted=False)
 
         # Another thinking budget would void the cache, so the output must leave room for this one.
         thinking = self._request.prompt.thinking_budget or 0
@@ -190,7 +190,8 @@ class _Planning:
         for first, end, sized in runs:
             assessment, model = sized.estimated.assessment, sized.estimated.request.spelling
             calls.append(Call(first, end, assessment.measurement.tokens, assessment.ticket, model))
-        requests = [SummaryCall(sized.body, given.form.streamed, given.model) for *_, sized in runs]
+        bodies = (sized.draft.body() for *_, sized in runs)
+        requests = [SummaryCall(body, given.form.streamed, given.model) for body in bodies]
         return Planned(
             replace(job, form=given.form, calls=job.calls + len(runs)), tuple(calls), requests
         )
@@ -220,8 +221,8 @@ class _Planning:
         sets_one = own is not None or self._job.more_output
         return self._asking._replace(output=output if sets_one and output != own else None)
 
-    def _sized(self, body: bytes, output: int, *, quoted: bool) -> _Sized:
-        estimated, budget = self._given.measure(body, quoted), self._budget
+    def _sized(self, draft: Draft, output: int, *, quoted: bool) -> _Sized:
+        estimated, budget = self._given.measure(draft, quoted), self._budget
         totals, measurement = estimated.priced.totals, estimated.assessment.measurement
         tokens = measurement.upper_bound
         if not quoted and measurement.source is not Source.ESTIMATED:
@@ -232,7 +233,7 @@ class _Planning:
             (totals.body_bytes, budget.max_body_bytes),
             (totals.images, budget.max_images),
         )
-        return _Sized(body, estimated, tokens, max(size / limit for size, limit in sizes if limit))
+        return _Sized(draft, estimated, tokens, max(size / limit for size, limit in sizes if limit))
 
     def _has_more_text_than(self, parts: Sequence[Part], characters: int) -> bool:
         """It spares the pricing of a request that is far too large."""

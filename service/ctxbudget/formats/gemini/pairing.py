@@ -1,5 +1,7 @@
 """Which call each result answers."""
 
+from msgspec.structs import replace
+
 from ctxbudget.core.priced import PricedMessage
 
 
@@ -16,7 +18,7 @@ def pair_by_position(entries: list[PricedMessage]) -> list[PricedMessage]:
                 (call_id if call_id in known else next(spare, call_id), tokens)
                 for call_id, tokens in entry.results
             ]
-            entry = entry._replace(results=tuple(results))
+            entry = replace(entry, results=tuple(results))
         waiting = list(entry.calls)
         paired.append(entry)
     return paired
