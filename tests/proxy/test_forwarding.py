@@ -96,6 +96,16 @@ def test_headers_pass_both_ways_but_for_one_hops_and_ours(proxy, upstream, path)
     proxy.http.cookies.clear()
 
 
+@pytest.mark.parametrize("path", [CHAT, "/v1/embeddings"])
+def test_a_headers_bytes_pass_both_ways_whatever_their_encoding(proxy, upstream, path):
+    headers = [(b"x-latin", b"caf\xe9"), (b"x-utf-8", "café".encode())]
+    as_text = [(name.decode(), value.decode("latin-1")) for name, value in headers]
+    upstream.respond = lambda exchange: exchange.answer(b"{}", 200, as_text)
+    response = proxy.http.post(path, content=HELLO, headers=headers)
+    assert upstream.requests[-1].headers[1:3] == as_text
+    assert response.headers.raw[:2] == headers
+
+
 @pytest.mark.parametrize("path", [CHAT, "/v1/files"])
 def test_a_chunked_body_arrives_whole_though_it_offers_an_upgrade(proxy, upstream, path):
     headers = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AA"}

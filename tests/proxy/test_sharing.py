@@ -10,7 +10,7 @@ from ctxbudget.tenants import key_digest
 from ctxbudget_client import Client
 from ctxbudget_client.proxy.naming import Names
 from ctxbudget_client.v1 import budget_pb2 as pb
-from tests.proxy.histories import CHAT, HELLO, after_days
+from tests.proxy.histories import CHAT, HELLO, MESSAGES, RESPONSES, after_days
 from tests.proxy.model import Model
 from tests.proxy.process import ProxyProcess
 from tests.support.redis_servers import wait_until
@@ -36,7 +36,7 @@ def service():
 @pytest.fixture(scope="module")
 def shared(service, _upstream):
     flags = (f"--address={service.address}", "--context-window=16000", "--label=via=proxy")
-    with ProxyProcess(f"--upstream={_upstream.url}", *flags) as proxy:
+    with ProxyProcess(f"--upstream={_upstream.url}", "--max-body-mb=1", *flags) as proxy:
         yield proxy
 
 
@@ -91,6 +91,22 @@ def test_no_header_of_ours_is_a_way_round_a_budget(shared, upstream, headers, st
     response = shared.http.post(CHAT, content=HELLO, headers={KEY: "key-of-dime", **headers})
     assert response.status_code == status
     assert upstream.requests == []
+
+
+@pytest.mark.parametrize("path", [CHAT, MESSAGES, RESPONSES])
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+def test_a_body_that_is_too_large_to_check_is_still_charged(
+    shared, service, upstream, path, stream
+):
+    upstream.respond, name = Model(window=32_000), f"house-{uuid.uuid4()}"
+    request = after_days(1, path, model=name, stream=stream, stream_options={"include_usage": True})
+    body = json.dumps(request).encode() + b" " * 2**21
+    assert shared.http.post(path, content=body, headers={KEY: "key-of-acme"}).is_success
+    assert [received.body == body for received in upstream.requests] == [True]
+    with Client(address=service.address, api_key="key-of-acme", timeout=60) as client:
+        asking = pb.GetSpendRequest(where={"model": name})
+        tokens = wait_until(lambda: client.get_spend(asking).total.tokens, "it is charged")
+    assert tokens == upstream.respond.calls[0].tokens + 20
 
 
 def test_a_key_that_is_withdrawn_stops_working(shared, service, upstream):

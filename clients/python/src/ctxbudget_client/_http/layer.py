@@ -81,6 +81,7 @@ class Layer:
                 fingerprint=fingerprint,
                 provider=provider,
                 signed=request.headers.get("authorization", "").startswith("AWS4-"),
+                unread="ctxbudget_unread" in request.extensions,  # the proxy's word
                 ask_for_history=provider.thread_lost if _can_replay(request, draft) else None,
             ).run()
         response = reply.deliver()

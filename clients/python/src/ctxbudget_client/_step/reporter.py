@@ -14,6 +14,7 @@ from ctxbudget_client.v1 import budget_pb2 as pb
 
 _OPENAI_RESPONSE_ID = re.compile(rb'"id"\s*:\s*"(resp_[\w=+/-]+)"')
 _ANTHROPIC_RESPONSE_ID = re.compile(rb'"id"\s*:\s*"(msg_[\w=+/-]+)"')
+_MODEL = re.compile(rb'"model"\s*:\s*"([\w.:@/-]{1,200})"')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,8 @@ class Reporter:
         )
         if not self.ticket:
             report.unchecked.id = uuid.uuid4().hex
-            report.unchecked.model = (options.model or self.model).encode(errors="replace").decode()
+            model = options.model or self.model or _model_that_answered(outcome)
+            report.unchecked.model = model.encode(errors="replace").decode()
             report.unchecked.host = options.host or ""
             report.unchecked.labels.update(options.labels or {})
         if isinstance(outcome, pb.ProviderError):
@@ -90,3 +92,8 @@ class Reporter:
                 conversation.keep_next_ticket(response_id, reply.next_ticket)
 
         return on_reply
+
+
+def _model_that_answered(outcome: Outcome) -> str:
+    found = _MODEL.search(outcome) if isinstance(outcome, bytes) else None
+    return found[1].decode() if found else ""

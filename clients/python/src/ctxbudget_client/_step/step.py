@@ -62,6 +62,7 @@ class Step:
     fingerprint: Fingerprint | None
     provider: Provider
     signed: bool = False  # any change would void the signature, so it is only measured
+    unread: bool = False  # `request` stands for a body that could not be read; it is only charged
     # For a harness that keeps a copy of the history that the provider holds: makes the reply on
     # which it sends that copy, which can be summarised.
     ask_for_history: Callable[[], Reply] | None = None
@@ -86,6 +87,8 @@ class Step:
 
     def _prepare(self) -> Steps[_Ready | Reply]:
         """The request to send, or a reply in its place, such as a summary call's failure."""
+        if self.unread:
+            return _Ready(draft=self.request.draft, decided=pb.DecideResponse(), fits=False)
         yield from self.calls.begin()
         if self.ask_for_history and self._answers_a_recall():
             self.calls.conversation.awaits_history = True

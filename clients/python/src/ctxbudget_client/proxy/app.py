@@ -1,7 +1,8 @@
 """One request through the proxy, as an ASGI application.
 
 A model call is read whole and given to the client's HTTP layer, which does all the fitting. Any
-other request, and a model call that is too large to hold, is streamed to its upstream as it comes.
+other request is streamed to its upstream as it comes. So is a model call that is too large to hold,
+for which the layer gets a stand-in, so that its usage is still charged.
 Every answer is streamed back. If the caller hangs up, the work is cancelled wherever it stands.
 """
 
@@ -28,6 +29,8 @@ from ctxbudget_client.proxy.tenants import KEY_HEADER, Tenant, Tenants
 from ctxbudget_client.proxy.upstreams import Upstreams
 
 _MOST_BYTES_OF_OUR_HEADERS = 16_384
+# The layer takes this for a model call in any format. It is never sent.
+_STAND_IN = b'{"model": "", "messages": [], "contents": []}'
 
 
 class Proxy:
@@ -110,17 +113,19 @@ class Proxy:
     ) -> httpx2.Response:
         body = Body(caller, self._allowance)
         try:
-            if (content := await body.read()) is None:
-                call.pass_unchecked("its body is too large, or cannot be decompressed")
-                return await self._outbound.send("POST", url, caller.headers, body.passing())
+            content = await body.read()
             transport = tenant.client.transport(
                 ModelTransport(self._outbound, body, content, self._allowance.each),
                 memory=tenant.memory,
                 on_event=call.note,
                 **self._settings.options,
             )
-            keep_alive = KeepAlive(caller, format, content, self._settings.keep_alive_seconds)
-            request = _request(caller, url, content, self._settings)
+            shown = _STAND_IN if content is None else content
+            keep_alive = KeepAlive(caller, format, shown, self._settings.keep_alive_seconds)
+            request = _request(caller, url, shown, self._settings)
+            if content is None:
+                call.pass_unchecked("its body is too large, or cannot be decompressed")
+                request.extensions["ctxbudget_unread"] = True
             request.extensions["ctxbudget_on_wait"] = keep_alive.start
             if namer := tenant.names.namer(caller.headers):
                 request.extensions["ctxbudget_namer"] = namer

@@ -25,6 +25,7 @@ class Body:
         self._caller, self._allowance = caller, allowance
         self._chunks: list[bytes] = []
         self._held = 0
+        self.headers = caller.headers
         self.encoding = caller.headers.get("content-encoding", "")
 
     async def read(self) -> bytes | None:

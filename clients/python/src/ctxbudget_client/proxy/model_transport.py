@@ -4,7 +4,7 @@ The layer reads and writes bodies that are not compressed. Where it changed noth
 compressed bytes back, in both directions.
 """
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 
 import httpx2
 
@@ -13,13 +13,19 @@ from ctxbudget_client.proxy.outbound import Outbound
 
 
 class ModelTransport:
-    def __init__(self, outbound: Outbound, body: Body, decompressed: bytes, limit: int) -> None:
+    def __init__(
+        self, outbound: Outbound, body: Body, decompressed: bytes | None, limit: int
+    ) -> None:
+        """Without `decompressed`, the layer was given a stand-in, and the caller's body goes."""
         self._outbound, self._body, self._decompressed = outbound, body, decompressed
         self._limit = limit
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        headers, content = request.headers, await request.aread()
-        if self._body.encoding and content == self._decompressed:
+        headers = request.headers
+        content: bytes | AsyncIterator[bytes] = await request.aread()
+        if self._decompressed is None:
+            headers, content = self._body.headers, self._body.passing()
+        elif self._body.encoding and content == self._decompressed:
             headers, content = headers.copy(), self._body.as_it_came
             headers["content-encoding"] = self._body.encoding
             headers["content-length"] = str(len(content))
