@@ -25,7 +25,9 @@ def random_value(rng, depth):
 def test_the_scanner_agrees_with_the_json_parser_whatever_it_has_seen_before():
     rng, scanner, messages = random.Random(0), Scanner(), []
     for _ in range(3000):
-        messages = [*messages[: rng.randrange(8)], random_value(rng, 3), *messages[8:9]]
+        # Mostly it grows, and now and then it goes back.
+        kept = rng.randrange(20) if rng.random() < 0.2 else 30
+        messages = [*messages[:kept], random_value(rng, 3), *messages[kept + 1 : kept + 2]]
         request = {"before": random_value(rng, 2), "messages": messages, "é": random_value(rng, 2)}
         style = rng.choice([{}, {}, {"indent": "\t"}, {"separators": (" ,\r\n", " : ")}])
         body = json.dumps(request, ensure_ascii=rng.random() < 0.2, **style).encode()

@@ -62,7 +62,7 @@ def decision_key(tenant: str, member: str) -> str:
     return f"{_prefix(tenant)}:{{{member}}}:last"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def session_keys(tenant: str, session_id: str) -> SessionKeys:
     digest = _digest(tenant, session_id)
     member = urlsafe_b64encode(digest).decode()

@@ -102,7 +102,7 @@ def accounts(terms: Terms, member: str, labels: dict[str, str]) -> dict[str, Pla
     return places
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def entry(
     terms: Terms,
     day: int,

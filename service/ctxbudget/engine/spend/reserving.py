@@ -279,7 +279,7 @@ class _Bounds(NamedTuple):
     latest_key: str
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def _bounds(
     terms: places.Terms, member: str, labels: tuple[tuple[str, str], ...], observing: bool
 ) -> _Bounds:

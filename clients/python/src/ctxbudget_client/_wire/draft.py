@@ -55,7 +55,7 @@ class Draft:
         """The body for a call after a ticket that stands for the first `known` messages."""
         return self._body(known, _REMEMBERED)
 
-    @property
+    @cached_property
     def model(self) -> str:
         """Empty where the body names none."""
         return str(self._setting("model") or self._setting("modelId") or "")
@@ -72,7 +72,7 @@ class Draft:
         return digest.digest()
 
     def _setting(self, name: str) -> object:
-        return json.loads(self.settings.get(name, b"null"))
+        return json.loads(self.settings[name]) if name in self.settings else None
 
     def _body(self, start: int, left_out: tuple[str, ...]) -> bytes:
         fields = {key: value for key, value in self.settings.items() if key not in left_out}

@@ -174,7 +174,11 @@ class MessageCache:
 
     def read(self, objects: list[Any]) -> list[_Copied]:
         last, known, in_order = self._in_order, self._by_identity, []
-        for index, value in enumerate(objects):
+        # Most requests only add to the last, which one comparison of the whole lists shows.
+        if _are_equal([each.copy for each in last], objects[: len(last)]):
+            in_order = list(last)
+        for index in range(len(in_order), len(objects)):
+            value = objects[index]
             # A harness either keeps its objects, and may move them, or builds equal ones anew.
             entry = known.get(id(value))
             if not _is_unchanged(entry, value):
@@ -188,8 +192,12 @@ class MessageCache:
 
 
 def _is_unchanged(entry: _Copied | None, value: object) -> bool:
+    return entry is not None and _are_equal(entry.copy, value)
+
+
+def _are_equal(one: object, other: object) -> bool:
     try:
-        return entry is not None and bool(entry.copy == value)
+        return bool(one == other)
     except ValueError:  # an array, which is neither true nor false
         return False
 

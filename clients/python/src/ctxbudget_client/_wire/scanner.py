@@ -2,7 +2,8 @@
 
 An agent sends its whole history at every step. The scanner remembers which message came after
 which, as a length and a hash. Where the next bytes have that hash it moves on without parsing, so
-it holds no prompt text, and a wrong guess costs only the hash.
+it needs little memory for many agents, and a wrong guess costs only the hash. Of the last history
+alone it keeps the text, which spares an agent that works by itself the hashing too.
 """
 
 import json
@@ -15,6 +16,11 @@ from ctxbudget_client._wire.messages import Message, read_message
 
 # Two tables of this many take about 25 MB when both are full.
 _MESSAGES_REMEMBERED = 40_000
+# A message that none of so many requests has held is of an agent that has ended.
+_REQUESTS_REMEMBERED = 2000
+_MOST_TEXT_KEPT = 2 * 2**20
+# Cache markers and reminders come and go among this many of a history's last messages.
+_UNSETTLED = 8
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*")
 _NOT_AN_OBJECT = "the request must be a JSON object"
@@ -34,6 +40,12 @@ class _Seen(NamedTuple):
     instructs: bool
 
 
+class _Beginning(NamedTuple):
+    text: bytes  # from the start of a history's first message to the start of a later one
+    messages: list[Message]
+    before: int  # their hash
+
+
 class Scanner:
     """Threads may share one."""
 
@@ -41,6 +53,8 @@ class Scanner:
         # By a hash of the messages before. What is not used again leaves with the older table.
         self._recent: dict[int, _Seen] = {}
         self._older: dict[int, _Seen] = {}
+        self._requests = 0  # since the tables last turned over
+        self._last = _Beginning(b"", [], 0)
 
     def scan(self, body: bytes, messages_key: str) -> Scanned:
         """Raises ValueError unless `body` is a JSON object."""
@@ -60,11 +74,19 @@ class Scanner:
         return Scanned(fields, messages)
 
     def _messages(self, cursor: "_Cursor") -> list[Message]:
-        if len(self._recent) > _MESSAGES_REMEMBERED:
-            self._older, self._recent = self._recent, {}
+        self._requests += 1
+        if len(self._recent) > _MESSAGES_REMEMBERED or self._requests > _REQUESTS_REMEMBERED:
+            self._older, self._recent, self._requests = self._recent, {}, 0
         messages: list[Message] = []
-        body, recent, before = cursor.body, self._recent, 0
+        body, recent, last, before = cursor.body, self._recent, self._last, 0
+        first, starts = 0, []
         for _ in cursor.items("[", "]"):
+            if not messages:
+                first = cursor.at
+                if body.startswith(last.text, first):
+                    messages, before = list(last.messages), last.before
+                    cursor.skip(len(last.text))
+            starts.append((cursor.at, before))
             seen, at = recent.get(before) or self._older.get(before), cursor.at
             if seen and sha256(raw := body[at : at + seen.length]).digest() == seen.raw_digest:
                 cursor.at = at + seen.length
@@ -79,6 +101,9 @@ class Scanner:
             messages.append(message)
             # A system message that changes at every step must not hide what follows it.
             before = hash((before, message.instructs or message.digest))
+        if len(starts) > _UNSETTLED and len(body) <= _MOST_TEXT_KEPT:
+            end, before = starts[-_UNSETTLED]
+            self._last = _Beginning(body[first:end], messages[:-_UNSETTLED], before)
         return messages
 
 

@@ -29,6 +29,7 @@ _CONTENT = frozenset(
 _KEY_IN_URL = re.compile(rb"(?i)([?&][\w-]*(?:key|token|secret|sig|signature)=)[^&\s\"'\\]+")
 # A shorter value is a placeholder such as "none", which would blank ordinary words.
 _SHORTEST_KEY = 8
+_WITHOUT_PARTS = str | int | float | type | bytes | bytearray | memoryview | None
 
 
 @lru_cache(maxsize=1024)
@@ -38,13 +39,13 @@ def is_secret(name: object) -> bool:
 
 def without_secrets(value: Any, found: list[str]) -> Any:
     """A copy of some settings that is safe to send. The texts left out are added to `found`."""
-    if isinstance(value, str | int | float | type | bytes | bytearray | memoryview | None):
+    if isinstance(value, _WITHOUT_PARTS):
         return value
     if not is_object(value):
         many = isinstance(value, Collection)
         return [without_secrets(item, found) for item in value] if many else value
     kept = {}
-    for name, child in plain(value).items():
+    for name, child in (value if isinstance(value, dict) else plain(value)).items():
         if is_secret(name):
             found.extend(_texts(child))
         else:
