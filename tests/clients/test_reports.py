@@ -143,3 +143,16 @@ def test_a_spent_budget_is_a_402_in_the_providers_place(via, driver, frugal_addr
         assert via == "http" or "6,000 tokens" in refused["budget"]
         assert refused["events"][-1]["action"] == "ACTION_OVER_BUDGET"
     assert len(provider.take()) == 2
+
+
+def test_requests_that_the_service_cannot_read_are_refused_once_they_have_spent_a_budget(
+    driver, frugal_address, provider
+):
+    caller = Caller(driver, frugal_address, provider)
+    request = caller.history(3) | {"max_tokens": "many"}
+
+    def send():
+        return driver.send(url=caller.url, request=request)
+
+    assert send()["status"] == 200
+    wait_until(lambda: send()["status"] == 402, "its reports have spent the budget")

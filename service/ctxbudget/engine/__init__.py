@@ -47,6 +47,7 @@ class Engine:
         self.sessions = Sessions(self.repository, events)
         decider = Decider(self.repository, Measurer(self.meter, self.workers), events)
         self.estimate, self.decide = decider.estimate, decider.decide
+        self.denial_of_unread = decider.denial_of_unread
         reporter = Reporter(self.repository, self.workers, events)
         self.record, self.record_unchecked = reporter.record, reporter.record_unchecked
         self.statements = self.repository.statements

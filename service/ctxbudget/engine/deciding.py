@@ -11,6 +11,7 @@ from ctxbudget.core import timeline
 from ctxbudget.core.decision import Decision
 from ctxbudget.core.fitting.edits import LastFit, Remedy
 from ctxbudget.core.fitting.kept import Remembered
+from ctxbudget.core.spend.denials import Denial
 from ctxbudget.core.verdicts.answers import Action, Verdict, VerdictInput
 from ctxbudget.core.verdicts.rules import judge
 from ctxbudget.core.verdicts.sending import judge_sending, needs_fit
@@ -75,6 +76,12 @@ class Decider(Struct):
             self.repository.budgets.withdraw(forecast)
             raise
         return await self.commit(subject, estimated, verdict)
+
+    async def denial_of_unread(self, tenant: Tenant, query: Query) -> Denial | None:
+        """Why a request that could not be read must not be sent unchecked either."""
+        claim = claims.unread_claim(tenant, query, session_keys(tenant.name, query.session_id))
+        budgets = self.repository.budgets
+        return (await budgets.check(claim, budgets.forecast(claim))).denial
 
     async def snapshot(self, subject: Subject, keys: SessionKeys, *, admit: bool) -> StoredSnapshot:
         """What the store holds of the session and its model. With `admit` it counts as live."""

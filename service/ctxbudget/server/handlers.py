@@ -35,7 +35,12 @@ class Handlers:
         notices: tuple[Notice, ...] = ()
         if request.will_fit:
             query, notices = names.query_within_limits(query, self.tenant.spend)
-        decided = await self.engine.decide(self.tenant, query)
+        try:
+            decided = await self.engine.decide(self.tenant, query)
+        except InvalidInputError:
+            if request.will_fit and (refused := await self._refusal_of_unread(query)):
+                return refused
+            raise
         plan = decided.verdict.plan
         listed = len(plan.prunable) + len(plan.drop_media) if plan else 0
         respond = partial(responses.decide, decided, decided.verdict)
@@ -46,7 +51,17 @@ class Handlers:
 
     async def Fit(self, request: pb.FitRequest) -> pb.FitResponse:
         query, notices = names.query_within_limits(await self._query(request), self.tenant.spend)
-        fitted = await self.engine.fit(self.tenant, query, fit_messages.options(request))
+        try:
+            fitted = await self.engine.fit(self.tenant, query, fit_messages.options(request))
+        except InvalidInputError:
+            if refused := await self._refusal_of_unread(query):
+                return pb.FitResponse(
+                    status=pb.FIT_STATUS_OVER_BUDGET,
+                    decision=refused,
+                    session_id=query.session_id,
+                    generation=query.generation,
+                )
+            raise
         assert isinstance(query.prompt, ProviderRequest)
         has_abilities = request.HasField("abilities")
         respond = partial(
@@ -124,6 +139,12 @@ class Handlers:
     @property
     def _tenants(self) -> Sequence[Tenant]:
         return [self.tenant] if self.every_tenant is None else self.every_tenant
+
+    async def _refusal_of_unread(self, query: Query) -> pb.DecideResponse | None:
+        """After an error a client would send the request unchecked, past any budget."""
+        denial = await self.engine.denial_of_unread(self.tenant, query)
+        format = query.prompt.format if isinstance(query.prompt, ProviderRequest) else None
+        return responses.refused_unread(denial, format or 0) if denial else None
 
     async def _query(self, request: requests.PricingRequest) -> Query:
         size, run = request.prompt.conversation.ByteSize(), self.engine.workers.run_if_slow

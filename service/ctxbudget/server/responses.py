@@ -10,6 +10,7 @@ from ctxbudget.core.decision import Decision
 from ctxbudget.core.fitting.edits import Remedy
 from ctxbudget.core.limits.ranges import LIFETIME_NS, calls_until_lifted, size_in
 from ctxbudget.core.priced import Notice
+from ctxbudget.core.spend.denials import Denial
 from ctxbudget.core.stored.state import Basis, Rejection
 from ctxbudget.core.usage import MAX_TOKENS, Failure, Report
 from ctxbudget.core.verdicts.answers import Verdict
@@ -54,6 +55,18 @@ def decide(estimated: Estimated, verdict: Verdict) -> pb.DecideResponse:
     warn(response.measurement, assessment.notices + verdict.notices)
     response.measurement.degraded = assessment.degraded
     return response
+
+
+def refused_unread(denial: Denial, format: int) -> pb.DecideResponse:
+    """Nothing was measured, so its figures are all zero."""
+    return pb.DecideResponse(
+        action=pb.ACTION_OVER_BUDGET,
+        cause=pb.CAUSE_BUDGET_SPENT,
+        explanation=denial.explanation,
+        refusal=refusal(denial, format),
+        measurement=pb.Measurement(),
+        budget=pb.Budget(),
+    )
 
 
 def record_usage(recorded: Recorded) -> pb.RecordUsageResponse:

@@ -2,6 +2,7 @@
 
 import json
 
+import grpc
 import pytest
 
 from ctxbudget.engine.keys import session_keys
@@ -11,7 +12,7 @@ from tests.engine.fitting.histories import CHAT, write_body, write_response
 from tests.engine.fitting.rounds import SUMMARY, fit
 from tests.engine.fitting.test_remedies import TASK, long_history
 from tests.engine.spend.ledgers import agent_of, call, config_of, is_refused, spend, tokens_by
-from tests.support.agent import Agent, as_bytes, as_prompt, codes
+from tests.support.agent import Agent, as_bytes, as_prompt, codes, refusal
 from tests.support.replicas import Replica
 from tests.support.steps import chat_usage, too_long
 
@@ -24,6 +25,7 @@ CONFIG = config_of(
     parallel={"budgets": [{"per": "tenant", "tokens": 15_000}]},
     ample={"budgets": [{"per": "tenant", "tokens": 100_000}]},
     crowded={"budgets": [{"per": "tenant", "tokens": 20_000}]},
+    unread={"budgets": [{"per": "session", "usd": 1}]},
     capped={"max_sessions": 1},
 )
 ABLE = pb.Abilities(caller_id="caller", parallel=True)
@@ -185,3 +187,28 @@ def test_a_timeline_keeps_its_last_fifty_events(one):
         agent.record_error(agent.decide(tokens), json.dumps({"error": "Overloaded"}), status=529)
     timeline = agent.inspect().timeline
     assert (len(timeline), timeline[-1].kind, timeline[-1].tokens) == (50, "refused", 1_059)
+
+
+@pytest.mark.parametrize(
+    ("body", "fields"),
+    [
+        ({"messages": [{"role": "narrator", "content": "Hi"}]}, {}),
+        (b"{not JSON", {}),
+        (SHORT, {"model": "m" * 300}),
+        (SHORT, {"policy": "unheard-of"}),
+    ],
+)
+def test_a_spent_budget_refuses_a_request_that_cannot_be_read(one, body, fields):
+    spender = agent_of(one, "unread")
+    agent = fitter(one, "unread", session_id=spender.session_id, **fields)
+    invalid = grpc.StatusCode.INVALID_ARGUMENT
+    assert refusal(invalid, first_round, agent, body)
+
+    spender.record(spender.decide(100), 1_001)
+    fitted = first_round(agent, body)
+    assert (fitted.status, fitted.session_id) == (pb.FIT_STATUS_OVER_BUDGET, agent.session_id)
+    assert fitted.decision.refusal.error.status == 402
+    assert agent.decide((CHAT, body), will_fit=True).action == pb.ACTION_OVER_BUDGET
+    # These two send the request whatever we say, or are told of the fault themselves.
+    assert refusal(invalid, first_round, agent, body, observe=True)
+    assert refusal(invalid, agent.decide, (CHAT, body))

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ctxbudget.core.spend.rates import Price, Rates
 from ctxbudget.core.stored.ticket import open_ticket
 from ctxbudget.core.verdicts.answers import Action, Cause, Verdict
 from ctxbudget.engine.keys import SessionKeys
 from ctxbudget.engine.measuring import Subject
+from ctxbudget.engine.queries import Query
 from ctxbudget.engine.results import Estimated
 from ctxbudget.engine.spend.places import reservation_key
 from ctxbudget.engine.spend.reserving import Claim, Ruling
 from ctxbudget.pricing import Priced
+from ctxbudget.tenants import Tenant
 
 # A forecast's margins: on what a provider has not counted yet, on what it has, and for what it adds
 # unseen.
@@ -44,6 +47,24 @@ def least_claim(subject: Subject, estimated: Estimated, keys: SessionKeys) -> Cl
         assessment = estimated.assessment
         tokens = min(assessment.measurement.tokens, assessment.budget.hard_limit)
     return _claim(subject, keys, estimated.priced.state, tokens, 0)
+
+
+def unread_claim(tenant: Tenant, query: Query, keys: SessionKeys) -> Claim:
+    """For a request of unknown size and model, which only a spent budget can refuse."""
+    policy = tenant.policies.get(query.policy or tenant.default_policy)
+    return Claim(
+        tenant=tenant,
+        keys=keys,
+        labels=query.labels,
+        spelling="",
+        host="",
+        reservation_key=reservation_key(tenant.name, keys.member, "", b""),
+        input_tokens=1,
+        output_tokens=0,
+        observing=query.observe or bool(policy and policy.observe),
+        side_call=True,
+        price=Price(Rates(input=0, output=0)),
+    )
 
 
 def summary_claims(subject: Subject, tickets: Sequence[bytes], keys: SessionKeys) -> list[Claim]:

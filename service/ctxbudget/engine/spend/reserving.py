@@ -53,6 +53,7 @@ class Claim(NamedTuple):
     observing: bool = False  # no budget refuses it
     side_call: bool = False  # it runs beside the session's own call, and does not supersede that
     can_wait: bool = False
+    price: Price | None = None  # in place of its model's
 
 
 class Ruling(NamedTuple):
@@ -255,7 +256,7 @@ def _asking(claim: Claim) -> _Asking | None:
     if not bounds.budgets:
         return None
     now_ns = time.time_ns()
-    price = tenant.price(claim.spelling, claim.host, now_ns)
+    price = claim.price or tenant.price(claim.spelling, claim.host, now_ns)
     usd = price.most_for(claim.input_tokens, claim.output_tokens) if price else 0.0
     reservation = Reservation(
         key=claim.reservation_key,
