@@ -24,27 +24,35 @@ PATIENT = ("--redis-timeout-ms", 10_000)
 
 
 @pytest.fixture(scope="session")
-def shared_redis():
+def deployment():
+    """It serves every module, as a replica takes a second to start."""
+    with (
+        RedisServer() as redis,
+        Replica(*PATIENT, redis_url=redis.url, config=CONFIG) as first,
+        Replica(*PATIENT, redis_url=redis.url, config=CONFIG) as second,
+    ):
+        yield redis, (first, second)
+
+
+@pytest.fixture(scope="module")
+def replicas(deployment):
+    """Two server processes on one Redis, which is emptied so that no module learns from another."""
+    redis, pair = deployment
+    redis.client().flushall()
+    return pair
+
+
+@pytest.fixture
+def shared_redis(deployment, replicas):
     """The Redis of `replicas`."""
-    with RedisServer() as server:
-        yield server
+    return deployment[0]
 
 
 @pytest.fixture(scope="module")
 def module_redis():
-    """For a module that has tenants of its own, whose names another module may use too."""
+    """For a module that starts replicas of its own."""
     with RedisServer() as server:
         yield server
-
-
-@pytest.fixture(scope="session")
-def replicas(shared_redis):
-    """Two server processes on one Redis."""
-    with (
-        Replica(*PATIENT, redis_url=shared_redis.url, config=CONFIG) as first,
-        Replica(*PATIENT, redis_url=shared_redis.url, config=CONFIG) as second,
-    ):
-        yield first, second
 
 
 @pytest.fixture

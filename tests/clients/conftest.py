@@ -65,7 +65,7 @@ def tap(replicas, started):
                 driver.attempt("flush")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def service_env(replicas):
     return {"CTXBUDGET_ADDRESS": replicas[0].address, "CTXBUDGET_API_KEY": KEY}
 

@@ -22,9 +22,9 @@ def released():
         yield replica
 
 
-@pytest.fixture(scope="session")
-def current(shared_redis):
-    with Replica(*PATIENT, redis_url=shared_redis.url, config=KEYS_ONLY) as replica:
+@pytest.fixture(scope="module")
+def current(module_redis):
+    with Replica(*PATIENT, redis_url=module_redis.url, config=KEYS_ONLY) as replica:
         yield replica
 
 
