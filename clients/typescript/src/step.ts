@@ -34,8 +34,7 @@ const USAGE_OPTION = /stream_options|include_usage/;
 const LEFT_UNCURED = create(DecideResponseSchema, {
   action: Action.COMPACT,
   cause: Cause.PROVIDER_REFUSED,
-  explanation:
-    "The provider refused the request, which would have been fitted and sent again.",
+  explanation: "The provider refused the request, which would have been fitted and sent again.",
 });
 
 interface Sent<T> {
@@ -56,50 +55,31 @@ export class Step<T> {
     // An answer that was cut off is better than any failure to get a complete one.
     let cutOff: Answer<T> | undefined;
     for (let resends = 0; ; resends++) {
-      const prepared = await new Preparation(
-        this.calls,
-        this.request,
-        this.provider,
-      ).run();
+      const prepared = await new Preparation(this.calls, this.request, this.provider).run();
       if ("deliver" in prepared) return (cutOff ?? prepared).deliver();
       if (last && !prepared.fits) return (cutOff ?? last).deliver();
       const { answer, worth, decideAgain } = await this.#send(prepared);
       if (worth === "cut off") cutOff = answer;
       last = answer;
       if (decideAgain && prepared.decision?.observing)
-        this.calls.tell({
-          decision: { ...LEFT_UNCURED, unchecked: false },
-          observed: true,
-        });
+        this.calls.tell({ decision: { ...LEFT_UNCURED, unchecked: false }, observed: true });
       const mayResend = this.#mayChange(prepared) && resends < MOST_RESENDS;
-      if (!decideAgain || !mayResend)
-        return ((worth === "nothing" && cutOff) || answer).deliver();
+      if (!decideAgain || !mayResend) return ((worth === "nothing" && cutOff) || answer).deliver();
     }
   }
 
   #mayChange({ decision }: Prepared): boolean {
-    return (
-      decision !== undefined && !decision.observing && !this.provider.signed
-    );
+    return decision !== undefined && !decision.observing && !this.provider.signed;
   }
 
   /** A Chat Completions stream has usage only if the request asks, which some hosts refuse. */
   async #send(prepared: Prepared): Promise<Sent<T>> {
-    const [servers, server] = [
-      this.calls.link.takesUsageOption,
-      this.calls.targetOf(this.request),
-    ];
+    const [servers, server] = [this.calls.link.takesUsageOption, this.calls.targetOf(this.request)];
     const mayAsk = this.#mayChange(prepared) && servers.get(server) !== false;
-    const asking =
-      mayAsk &&
-      !prepared.decision?.streamsUsage &&
-      prepared.draft.askingForUsage();
+    const asking = mayAsk && !prepared.decision?.streamsUsage && prepared.draft.askingForUsage();
     const ask = (draft: Draft) =>
       this.provider
-        .ask(draft, {
-          hideUsageChunk: draft === asking,
-          remedies: prepared.remedies,
-        })
+        .ask(draft, { hideUsageChunk: draft === asking, remedies: prepared.remedies })
         .catch(thrown);
     if (!asking) return this.#report(prepared, await ask(prepared.draft));
 
@@ -111,12 +91,7 @@ export class Step<T> {
     const { status, body } = first.outcome.value;
     if (!USAGE_OPTION.test(new TextDecoder().decode(body))) {
       const sent = await this.#report(prepared, first);
-      if (
-        sent.decideAgain ||
-        servers.has(server) ||
-        !BAD_REQUEST.includes(status)
-      )
-        return sent;
+      if (sent.decideAgain || servers.has(server) || !BAD_REQUEST.includes(status)) return sent;
     }
     // The host named the option, or has never taken it and gave no other reason that we know.
     const second = await ask(prepared.draft);
@@ -134,11 +109,7 @@ export class Step<T> {
     const [report, worth] = [reportOf(answer.outcome), worthOf(answer.outcome)];
     if (worth !== "complete" && prepared.decision) {
       try {
-        return {
-          answer,
-          worth,
-          decideAgain: (await calls.report(report)).decideAgain,
-        };
+        return { answer, worth, decideAgain: (await calls.report(report)).decideAgain };
       } catch (error) {
         if (!isPassing(error) && !calls.call.signal?.aborted) {
           calls.link.log.warn("a report was lost", error);
@@ -153,19 +124,13 @@ export class Step<T> {
 
 // These two are apart from Step, so that a long stream keeps no part of the prompt alive.
 
-function reporter(
-  calls: Calls,
-  { decision, partial, draft }: Prepared,
-  keys: string[],
-) {
+function reporter(calls: Calls, { decision, partial, draft }: Prepared, keys: string[]) {
   const ticket = decision?.ticket ?? NO_TICKET;
   const unchecked = ticket.length > 0 ? undefined : calls.uncheckedCall(draft);
   return (outcome: Outcome): Report => {
     // The usage of more than the ticket priced must not become the anchor.
     const purpose =
-      partial && outcome.case === "providerResponse"
-        ? Purpose.OTHER
-        : Purpose.ASSISTANT;
+      partial && outcome.case === "providerResponse" ? Purpose.OTHER : Purpose.ASSISTANT;
     return { ticket, unchecked, purpose, outcome: redacted(outcome, keys) };
   };
 }
