@@ -97,12 +97,12 @@ def test_headers_pass_both_ways_but_for_one_hops_and_ours(proxy, upstream, path)
 
 
 @pytest.mark.parametrize("path", [CHAT, "/v1/embeddings"])
-def test_a_headers_bytes_pass_both_ways_whatever_their_encoding(proxy, upstream, path):
+def test_a_header_in_utf_8_passes_both_ways_and_any_other_comes_back(proxy, upstream, path):
     headers = [(b"x-latin", b"caf\xe9"), (b"x-utf-8", "café".encode())]
     as_text = [(name.decode(), value.decode("latin-1")) for name, value in headers]
     upstream.respond = lambda exchange: exchange.answer(b"{}", 200, as_text)
     response = proxy.http.post(path, content=HELLO, headers=headers)
-    assert upstream.requests[-1].headers[1:3] == as_text
+    assert as_text[1] in upstream.requests[-1].headers
     assert response.headers.raw[:2] == headers
 
 

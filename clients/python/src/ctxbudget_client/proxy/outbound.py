@@ -6,13 +6,12 @@ aiohttp costs less than httpx2's own transport for each request, chunk and open 
 import os
 import socket
 import urllib.request
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from functools import cache
 from typing import Any
 
 import aiohttp
 import httpx2
-from aiohttp import http_writer
 from yarl import URL
 
 from ctxbudget_client.proxy.headers import end_to_end, without_ours
@@ -20,16 +19,6 @@ from ctxbudget_client.proxy.headers import end_to_end, without_ours
 _CONNECT_SECONDS = 10
 _LONGEST_HEADER = 2**16
 _FAILURES = (aiohttp.ClientError, OSError)
-
-
-def _serialize_headers(status_line: str, headers: Mapping[str, str]) -> bytes:
-    """None holds a line break: each has been through an HTTP parser, or is aiohttp's own."""
-    lines = (status_line, *map(": ".join, headers.items()), "", "")
-    return "\r\n".join(lines).encode(errors="surrogateescape")
-
-
-# aiohttp has no way of its own to send a header whose bytes are not UTF-8.
-http_writer._serialize_headers = _serialize_headers
 
 
 class Outbound:
@@ -60,7 +49,7 @@ class Outbound:
         """Raises httpx2.TransportError. By default it waits as long as the caller does."""
         target = URL(url, encoded=True)
         passing = [
-            (name.decode(), value.decode(errors="surrogateescape"))
+            (name.decode(), value.decode(errors="replace"))
             for name, value in without_ours(end_to_end(headers.raw))
         ]
         try:
