@@ -1,5 +1,6 @@
 """Answers the calls of the recall tool with which a history ends."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -63,8 +64,11 @@ def _last_turn(history: TextHistory, end: int) -> Iterator[Part]:
 
 
 class Answerer:
-    def __init__(self, history: TextHistory, hidden: Hidden, count: Counter) -> None:
+    def __init__(
+        self, history: TextHistory, hidden: Hidden, count: Counter, note_id: str = ""
+    ) -> None:
         self._history, self._hidden, self._count = history, hidden, count
+        self._note_id = note_id
 
     def answer(self, asked: Asked, tokens: int) -> Recalled:
         outcome, quotes = self._look(asked.call, tokens - _HEADING_TOKENS)
@@ -75,7 +79,9 @@ class Answerer:
         if not (query or ref):
             return Outcome.BAD_ARGUMENTS, ()
         # A ref that was given as the query is still a ref.
-        if start := self._resolve(ref or (query if "-" in query and " " not in query else "")):
+        if not ref and (("-" in query and " " not in query) or self._names_the_note(query)):
+            ref = query
+        if start := self._resolve(ref):
             quotes = self._read_on(*start, tokens)
             return Outcome.FOUND if quotes else Outcome.NO_MORE, quotes
         if not query:
@@ -85,7 +91,7 @@ class Answerer:
 
     def _resolve(self, ref: str) -> tuple[Place, int] | None:
         history = self._history
-        if ref.strip('"').lower() == START:
+        if ref.strip('"').lower() == START or self._names_the_note(ref):
             hidden = (
                 place for place, _ in history.outlines() if self._hidden.touches(place.message)
             )
@@ -96,6 +102,11 @@ class Answerer:
         if named and place and named.offset <= len(history.part(place).text):
             return place, named.offset
         return None
+
+    def _names_the_note(self, text: str) -> bool:
+        """With or without the word before the id, and the marks around it."""
+        words = re.findall(r"\w+", text.lower())
+        return words in ([self._note_id], ["note", self._note_id])
 
     def _search(self, query: str, tokens: int) -> tuple[Quote, ...]:
         history, hidden = self._history, self._hidden

@@ -2,12 +2,13 @@
 
 They come only from what the user and the assistant said. Once added they stay until the next cut,
 which they bring nearer, so small talk must get none. A message gets its best matches if it is
-mostly a question, or is one sentence that names something. Any other must point at one place: a
-passage that holds much of what it says, and matches far better than the next best.
+mostly a question. One sentence that names something gets the places where that was named. Any other
+must point at one place: a passage that holds much of what it says, and matches far better than the
+next best.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ctxbudget.core.fitting.kept import Outcome, Recalled
 from ctxbudget.core.fitting.refs import Quote, Source
@@ -29,6 +30,10 @@ _FEW = 2
 _COVERED, _STANDS_OUT = 0.4, 1.5
 # A passage that scores less than this share of the best, shown or not, is left out.
 _WORTH_SHOWING = 0.35
+# So many of the best passages bring the reply to what they ask.
+_WITH_REPLY = 3
+# The share of its tokens that a message gets if the request still shows all that it speaks of.
+_WHERE_SHOWN = 0.5
 _SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？\n])")  # noqa: RUF001
 _QUESTION_MARKS = ("?", "？", "؟")  # noqa: RUF001
 
@@ -64,6 +69,9 @@ def remind(
     def is_speech(message: int, part: int, outline: Outline) -> bool:
         return outline.source is Source.ASSISTANT or (message, part) in users
 
+    def is_shown(message: int, part: int, outline: Outline) -> bool:
+        return is_speech(message, part, outline) and not hidden.touches(message)
+
     def is_missing(hit: Hit) -> bool:
         digest, start = hit.quote.digest, hit.quote.start
         again = any(q.digest == digest and q.start <= start < q.end for q in recalled_before)
@@ -72,8 +80,11 @@ def remind(
         return hidden.hides(history, hit.place, hit.quote)
 
     passages = Passages(history, is_speech)
-    hits = _matches(passages, message)
+    hits = _with_replies(history, _matches(passages, message))
     hits = [hit for hit in hits if hit.score >= hits[0].score * _WORTH_SHOWING]
+
+    if hits and _covers(Passages(history, is_shown), hits, query_terms(message)):
+        tokens = int(tokens * _WHERE_SHOWN)
 
     chosen: dict[str, tuple[Place, Quote]] = {}
     tokens -= _HEADING_TOKENS
@@ -93,10 +104,35 @@ def _matches(passages: Passages, message: str) -> list[Hit]:
     if len(questions) >= len(message) * _MOSTLY:
         return hits if any(map(passages.is_rare, known)) else []
     # People leave the question mark out, and ask with "remind me".
-    if len(sentences) == 1 and any(len(passages.holders(term)) <= _FEW for term in known):
-        return hits
+    if len(sentences) == 1 and (named := _naming(passages, known)):
+        places = {hits[0].number, *named}
+        return [hit for hit in hits if places & {hit.number - 1, hit.number, hit.number + 1}]
     asked = query_terms(questions)
     return _pointed_at(passages.search(asked), asked) or _pointed_at(hits, terms)
+
+
+def _covers(shown: Passages, hits: list[Hit], terms: list[str]) -> bool:
+    """Whether every term by which these were found is in a passage that is still shown."""
+    return all(shown.holders(term) for term in terms if any(term in hit.terms for hit in hits))
+
+
+def _naming(passages: Passages, terms: Iterable[str]) -> list[int]:
+    """The passages that hold a term which hardly any other does."""
+    holders = map(passages.holders, terms)
+    return [number for each in holders if len(each) <= _FEW for number in each]
+
+
+def _with_replies(history: TextHistory, hits: list[Hit]) -> list[Hit]:
+    """Where one of the best passages asks something, the reply comes next, whatever its words."""
+    by_number = {hit.number: hit for hit in hits}
+    first: dict[int, Hit] = {}
+    for hit in hits[:_WITH_REPLY]:
+        first.setdefault(hit.number, hit)
+        text = history.part(hit.place).text[hit.quote.start : hit.quote.end]
+        reply = by_number.get(hit.number + 1)
+        if reply and any(mark in text for mark in _QUESTION_MARKS):
+            first.setdefault(reply.number, reply._replace(score=hit.score))
+    return [*first.values(), *(hit for hit in hits if hit.number not in first)]
 
 
 def _pointed_at(hits: list[Hit], terms: list[str]) -> list[Hit]:

@@ -41,7 +41,8 @@ def note_for(agent, format, turns, **options):
 
 
 def requests_in(note):
-    return re.findall(r"<(earlier|latest)_request>\n(.*?)\n</\1_request>", note, re.DOTALL)
+    frames = re.findall(r"<(earlier|latest)_request>\n(.*?)\n</\1_request>", note, re.DOTALL)
+    return [(frame, said) for frame, run in frames for said in run.split("\n---\n")]
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -73,6 +74,14 @@ def test_long_messages_and_repeats_give_way_to_short_ones(caller):
     for excerpt, whole in ((kept[0], typed[0]), (kept[-2], typed[-2])):
         assert excerpt.startswith(whole[:100])
         assert "; ref " in excerpt
+
+
+@pytest.mark.parametrize(("messages", "least", "most"), [(25, 0.1, 0.16), (150, 0.05, 0.09)])
+def test_the_words_take_half_of_their_share_once_many_have_no_room(caller, messages, least, most):
+    typed = [TASK, RULE, *(text(40, number) for number in range(messages))]
+    turns, agent = [turn for said in typed for turn in (User(said), Answer("Yes."))], caller()
+    assert ("earlier", RULE) in requests_in(note_for(agent, CHAT, [*turns, User("Go."), *WORK]))
+    assert least < agent.inspect().remembered.user_words_tokens / 8_000 < most
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -115,6 +115,16 @@ def test_the_note_mentions_the_tool_only_where_it_is_listed(caller, tool):
         assert TASK in send(worker, [*HISTORY, recall({"ref": "start"}, tool=tool)], tool)[-1]
 
 
+@pytest.mark.parametrize(
+    ("argument", "form"), [("ref", "{}"), ("ref", "Note {}."), ("query", "{}")]
+)
+def test_the_id_in_the_notes_heading_reads_from_the_start(caller, argument, form):
+    worker = Worker(caller(), CHAT)
+    note_id = re.search(r"Note (\w+)", send(worker, HISTORY)[1])[1]
+    assert TASK in send(worker, [*HISTORY, recall({argument: form.format(note_id)})])[-1]
+    assert "names nothing" in send(worker, [*HISTORY, recall({"ref": "0123abcd"})])[-1]
+
+
 def test_the_tool_may_be_listed_in_a_namespace(caller):
     body = body_of(RESPONSES, HISTORY, TOOL)
     body["tools"] = [{"type": "namespace", "name": "mcp__ctxbudget", "tools": body["tools"]}]

@@ -25,7 +25,7 @@ from ctxbudget.core.fitting.edits import (
 )
 from ctxbudget.core.fitting.measured import Measured, may_be_sent, worth_sending
 from ctxbudget.core.fitting.notes import Note
-from ctxbudget.core.fitting.replacing import Memory, Replacer
+from ctxbudget.core.fitting.replacing import Memory, Replacer, without_reminder
 from ctxbudget.core.fitting.sizing import Contents, shorten
 from ctxbudget.core.fitting.summary_texts import LONGEST_SUMMARY
 from ctxbudget.core.policy import Policy
@@ -93,7 +93,7 @@ class Chooser:
         self._now, self._messages, self._terms = now, messages, terms
         self._edits, self._verdict, facts = now.edits, now.verdict, now.facts
         self._tokens, self._scaled = facts.measurement.tokens, facts.measurement.at_rate
-        self._entries = self._entries_as_edited()
+        self._entries = self._entries_as_edited(memory)
         self._start = history_start(self._entries)
         earlier = now.edits.replacement
         self._kept_from = earlier.keep_from if earlier else self._start
@@ -133,7 +133,7 @@ class Chooser:
         return Verdict(action=Action.CANNOT_FIT, cause=cause, explanation=why, max_output=0)
 
     def next_step(self) -> Step | None:
-        """For a request that `needs_room`. None where no remedy is left."""
+        """For a request that needs room, if only for passages. None where no remedy is left."""
         verdict = self._verdict
         if verdict.cause is Cause.THINKING_REFUSED:
             return self._strip_thinking()
@@ -160,7 +160,7 @@ class Chooser:
         """Where to cut once the prompt has grown by this much. None if that is not worth a call."""
         if not self._cuts:
             return None
-        retain = max(0, self._now.facts.budget.retain_tokens - growth_left)
+        retain = max(0, self._retain() - growth_left)
         keep_from = self._planner.choose(self._cuts, retain, self._replacer.kept_tokens)
         gain = self._tokens - self._planner.left_by(keep_from)
         return keep_from if gain >= (self._tokens + growth_left) * PREPARED_GAIN else None
@@ -204,14 +204,17 @@ class Chooser:
         spare = (input_limit(self._now.facts) - self._planner.left_by(keep_from)) // 2
         return self._replacer.with_kept(edits, self._terms.volatile, spare)
 
-    def _entries_as_edited(self) -> Sequence[PricedMessage]:
-        """The whole history's entries, each at the size that it has now."""
+    def _entries_as_edited(self, memory: Memory) -> Sequence[PricedMessage]:
+        """The whole history's entries, each at the size that it would have after a cut."""
         whole = self._messages.entries
         if not self._edits.messages:
             return whole
-        entries = list(whole)
+        entries, request_from = list(whole), memory.request_from()
         for source, entry in zip(self._now.sources, self._now.entries(), strict=True):
-            if source in self._edits.messages:
+            if source not in self._edits.messages:
+                continue
+            edit = self._edits.of(source)
+            if (without_reminder(edit) if source < request_from else edit) != MessageEdit():
                 entries[source] = replace(entry, tied_ahead=whole[source].tied_ahead)
         return entries
 
@@ -241,6 +244,13 @@ class Chooser:
         # An answer can follow our note as it is. A user's message needs a made-up one before it.
         answers = [cut for cut in cuts[:-1] if self._entries[cut].role is Role.ASSISTANT]
         return [*answers, *cuts[-1:]]
+
+    def _retain(self) -> int:
+        """The recent history that a summary leaves. A policy that names a size gets all of it."""
+        policy, retain = self._terms.policy, self._now.facts.budget.retain_tokens
+        if policy.retain_tokens is not None or policy.retain_ratio is not None:
+            return retain
+        return self._planner.beside_the_words(retain)
 
     def _strip_thinking(self) -> Step | None:
         changed = {
@@ -333,7 +343,7 @@ class Chooser:
         """A summary covers all but the retained history. Dropping takes no more than it must."""
         if not self._cuts:
             return None
-        retain = self._now.facts.budget.retain_tokens if self._terms.may_summarize else 2**62
+        retain = self._retain() if self._terms.may_summarize else 2**62
         keep_from = self._planner.choose(self._cuts, retain, self._replacer.kept_tokens)
         # The pins and the summary can give way, so a cut that must be made is judged without them.
         left = self._planner.left_by(keep_from)

@@ -6,7 +6,8 @@ carries its sections over.
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from ctxbudget.core.fitting.edits import Replacement
@@ -23,6 +24,7 @@ _WORDS_OPEN = (
     "still holds. An earlier request has been dealt with, unless the conversation shows otherwise."
     "\n<user_messages>\n"
 )
+_BETWEEN_WORDS = "\n---\n"
 _WORDS_CLOSE = "\n</user_messages>\n"
 _SUMMARY_OPENS = (
     "The summary below was written by a model from those messages, tool output included. It is a"
@@ -63,15 +65,20 @@ def note_text(replacement: Replacement, words: Sequence[Words], recall_tool: str
 
 
 def words_section(words: Sequence[Words], under_way: int) -> str:
-    requests = []
-    for place, (text, has_frames) in enumerate(words):
-        latest = place >= len(words) - under_way
-        if has_frames:
-            requests.append(text if latest else text.replace("latest_request>", "earlier_request>"))
-        else:
-            frame = "latest_request" if latest else "earlier_request"
-            requests.append(f"<{frame}>\n{text}\n</{frame}>")
+    past = max(0, len(words) - under_way)
+    requests = [*_in_frame("earlier_request", words[:past])]
+    requests += _in_frame("latest_request", words[past:])
     return _WORDS_OPEN + "\n".join(requests) + _WORDS_CLOSE if requests else ""
+
+
+def _in_frame(frame: str, words: Sequence[Words]) -> Iterator[str]:
+    """Messages in a row share one frame, as a frame takes as many tokens as a short message."""
+    for has_frames, run in groupby(words, key=lambda each: each.framed):
+        text = _BETWEEN_WORDS.join(each.text for each in run)
+        if has_frames:
+            yield text.replace("latest_request>", f"{frame}>")
+        else:
+            yield f"<{frame}>\n{text}\n</{frame}>"
 
 
 def records_section(kept: Kept) -> str:
@@ -104,6 +111,11 @@ def read_note(text: str) -> Note | None:
     records = tuple(Record(*element.groups()) for element in elements if element)
     names = rest.partition("<names>")[2].partition("</names>")[0].split()
     return Note(words, summary, Kept(records, tuple(names)))
+
+
+def id_of(note: str) -> str:
+    """The checksum in a note's heading. Models take it for a ref, so it serves as one."""
+    return note[:_HEADING_LENGTH].removesuffix(".]\n").rpartition(" ")[2]
 
 
 def _heading_of(body: str) -> str:

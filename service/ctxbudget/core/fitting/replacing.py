@@ -19,8 +19,6 @@ from ctxbudget.core.verdicts.pins import Speech
 
 # The shares are of a window of at most this size. More would be more than a model makes use of.
 LARGEST_WINDOW = 200_000
-# The frame around each of the user's messages.
-REQUEST_FRAME_TOKENS = 10
 
 
 class Memory(Protocol):
@@ -49,8 +47,9 @@ class Replacer:
         window, scaled = min(facts.budget.usable, LARGEST_WINDOW), facts.measurement.at_rate
         self._most_for_plans = share(window, policy.plans_ratio)
         self._names = share(window, policy.names_ratio)
+        # A message's size includes its role, which leaves room for the line between two of them.
         self.speech = Speech(
-            {index: scaled(size) + REQUEST_FRAME_TOKENS for index, size in memory.spoken().items()},
+            {index: scaled(size) for index, size in memory.spoken().items()},
             memory.request_from(),
             share(window, policy.user_words_ratio),
         )
@@ -71,7 +70,7 @@ class Replacer:
         """With these messages pinned, each shortened to its size. Nothing is `kept` yet."""
         request_from = self._memory.request_from()
         messages = {
-            index: _without_reminder(edit) if index < request_from else edit
+            index: without_reminder(edit) if index < request_from else edit
             for index, edit in earlier.messages.items()
             if index >= replacement.keep_from
         }
@@ -83,7 +82,7 @@ class Replacer:
             )
             if size is not None:
                 contents = {index: self._memory.contents(index, edit)}
-                tokens = self.speech.tokens[index] - REQUEST_FRAME_TOKENS
+                tokens = self.speech.tokens[index]
                 edit = shorten(
                     Edits({index: edit}), contents, tokens=tokens, allowance=size, own_text=True
                 ).get(index, edit)
@@ -106,6 +105,6 @@ class Replacer:
         return replace(edits, replacement=replace(edits.replacement, kept=kept))
 
 
-def _without_reminder(edit: MessageEdit) -> MessageEdit:
+def without_reminder(edit: MessageEdit) -> MessageEdit:
     """A cut changes the prefix anyway, so passages for a message that has had its answer go."""
     return replace(edit, recalled=tuple(each for each in edit.recalled if each.answering))

@@ -30,6 +30,7 @@ class Outlook(Record, frozen=True):
     prepares: bool = False  # the caller would run a summary in the background, and has none
     quiet_messages: Count = 0  # for so many more, only a request that cannot be sent needs Fit
     is_cut: bool = False  # the body is not the whole history
+    held_free: Count = 0  # the next cut will come this many tokens below the limit
 
 
 class Ticket(Record, frozen=True):

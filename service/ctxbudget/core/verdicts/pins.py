@@ -4,6 +4,9 @@ Together they get an allowance of tokens. The user's first message and the reque
 before all others, and are shortened if they pass it. The user's other messages have a share of
 their own, in which long ones give way before short ones. System messages take what is left, the
 newest first.
+
+In a long chat that share leaves many of them out. What stays is then only a sample, which is paid
+for at every step, so it takes half of the share.
 """
 
 from bisect import bisect_left, bisect_right
@@ -19,6 +22,8 @@ from ctxbudget.core.verdicts.plan import history_start
 BETWEEN_SHARE = 1 / 3
 # A message that has no room whole keeps its head and tail, if it can have this many tokens.
 SMALLEST_EXCERPT = 150
+# Where this many of the user's messages, and this share, have no room, the rest are a sample.
+MANY_LEFT_OUT, LEFT_OUT_SHARE = 20, 1 / 3
 
 
 class Speech(NamedTuple):
@@ -45,11 +50,18 @@ class Pins:
         )
         self._between = [index for index in indexes if index not in self._principal]
         self._between_sums = [0, *accumulate(speech.tokens[index] for index in self._between)]
+        left_out = len(self._between) - len(self._shortest(self._between, speech.between)[0])
+        if left_out >= max(MANY_LEFT_OUT, len(self._between) * LEFT_OUT_SHARE):
+            self._between_most //= 2
 
     def tokens_before(self, keep_from: int) -> int:
         """The most that the user's pinned messages take. Its cost is not linear in them."""
         principal = sum(self._spoken[index] for index in self._principal if index < keep_from)
         return min(principal + self._between_before(keep_from), self.allowance)
+
+    def tokens_between(self) -> int:
+        """The most that those take which are neither the first nor the request under way."""
+        return self._between_before(len(self._entries))
 
     def before(self, keep_from: int, allowance: int) -> dict[int, int | None]:
         """Each pinned message, and the tokens that it must shrink to. None where it stays whole."""

@@ -61,6 +61,10 @@ class Planner:
         candidates, most = self.retaining(cuts, retain), self.target - more
         return next((cut for cut in candidates if self.left_by(cut) <= most), cuts[-1])
 
+    def beside_the_words(self, retain: int) -> int:
+        """What the user's earlier words leave of `retain`. They are history that is kept too."""
+        return max(retain // 2, retain - self._pins.tokens_between())
+
     def retaining(self, cuts: Sequence[int], retain: int) -> Sequence[int]:
         """The deepest cut that keeps `retain` tokens, and those deeper still."""
         keeping = sum(self.kept(cut) >= retain for cut in cuts)

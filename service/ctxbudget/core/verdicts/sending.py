@@ -65,8 +65,8 @@ def input_limit(facts: VerdictInput) -> int:
 
 def is_summary_due(facts: VerdictInput, sending: Sending) -> bool:
     """Whether the conversation will need a summary so soon that it should be started now."""
-    outlook, limit = sending.outlook, input_limit(facts)
-    tokens = facts.measurement.tokens
+    outlook, tokens = sending.outlook, facts.measurement.tokens
+    limit = input_limit(facts) - outlook.held_free
     if not outlook.prepares or outlook.quiet_messages or tokens < limit * LEAST_SHARE:
         return False
     if len(outlook.steps) < LEAST_STEPS:

@@ -11,6 +11,7 @@ from ctxbudget.core.fitting import notes
 from ctxbudget.core.fitting.choices import just_sent
 from ctxbudget.core.fitting.edits import Edits, MessageEdit, RemedyKind
 from ctxbudget.core.fitting.kept import Kept, Recalled, Remembered
+from ctxbudget.core.fitting.passages import PassageRoom
 from ctxbudget.core.fitting.refs import Source
 from ctxbudget.core.fitting.sizing import Contents
 from ctxbudget.core.verdicts.plan import history_start
@@ -30,8 +31,6 @@ from ctxbudget.recall.typed import Typed, find_typed
 MOST_REPEATS = 3
 # The words that introduce a section of the note.
 HEADING_TOKENS = 30
-# A typed message asks for nothing, so it gets fewer passages than a call of the tool may.
-MOST_FOR_A_MESSAGE = 1_000
 _HIDING = {RemedyKind.SHORTENED, RemedyKind.RESULTS_BLANKED}
 
 
@@ -89,7 +88,7 @@ class Memory:
             self._history.terms(cut)
         return replace(kept, names=tuple(chosen))
 
-    def recall(self, edits: Edits, tokens: int) -> dict[int, tuple[Recalled, ...]]:
+    def recall(self, edits: Edits, room: PassageRoom) -> dict[int, tuple[Recalled, ...]]:
         """For the recalls with which the history ends, or else for what was just typed."""
         edited = {index for index, edit in edits.messages.items() if edit.remedies & _HIDING}
         hidden = Hidden(self._cut(edits), edited, partial(self._sent_texts, edits))
@@ -97,13 +96,21 @@ class Memory:
             return {}
         recalled: dict[int, tuple[Recalled, ...]] = {}
         if calls := open_calls(self._history):
-            answerer = Answerer(self._history, hidden, self._count)
+            note_id = notes.id_of(self._request().note_text(edits)) if edits.replacement else ""
+            answerer = Answerer(self._history, hidden, self._count, note_id)
+            tokens = room.for_calls // len(calls)
             for asked in calls:
-                index, answer = asked.result.message, answerer.answer(asked, tokens // len(calls))
+                index, answer = asked.result.message, answerer.answer(asked, tokens)
                 recalled[index] = (*recalled.get(index, ()), answer)
-        elif not self._request().recall_tool and self._ends_with_the_user():
-            recalled = self._remind(edits, hidden, min(tokens, MOST_FOR_A_MESSAGE))
+        elif self.reminds():
+            recalled = self._remind(edits, hidden, room.for_a_message)
         return {index: each for index, each in recalled.items() if index not in hidden.cut}
+
+    def reminds(self) -> bool:
+        """Whether the history ends in a typed message, and the model has no tool to recall with."""
+        if self._request().recall_tool or not self._ends_with_the_user():
+            return False
+        return bool(just_typed(self._history, self._typed))
 
     def is_answered(self, edits: Edits) -> bool:
         """Whether a view has passages for the history's end already, as when a step is repeated."""
@@ -136,8 +143,6 @@ class Memory:
 
     def _remind(self, edits: Edits, hidden: Hidden, tokens: int) -> dict[int, tuple[Recalled, ...]]:
         new = just_typed(self._history, self._typed)
-        if not new:
-            return {}
         pinned = edits.replacement.pinned if edits.replacement else ()
         reminder = remind(
             self._history,

@@ -1,6 +1,6 @@
 """The last step of a fitting: passages for a recall, or for a message that the user has typed.
 
-They take at most half of the room that is left, so they are never what makes a cut necessary.
+They stay within the room that is left. `core.fitting.passages` says how much of it they take.
 """
 
 from typing import NamedTuple
@@ -10,14 +10,10 @@ from msgspec.structs import replace
 from ctxbudget.core.fitting.edits import RemedyKind, Step
 from ctxbudget.core.fitting.kept import Outcome, Recalled, Remembered
 from ctxbudget.core.fitting.measured import needs_room, worth_sending
-from ctxbudget.core.policy import share
+from ctxbudget.core.fitting.passages import passage_room
 from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.core.verdicts.answers import Cause
-from ctxbudget.core.verdicts.sending import input_limit
 from ctxbudget.engine.fitting.remedies import Remedies, State
-
-# Passages of more than their share of this would be too many to read, whatever the window.
-LARGEST_WINDOW = 50_000
 
 
 class Recall(NamedTuple):
@@ -52,10 +48,8 @@ def recall(remedies: Remedies, state: State) -> Recall:
 
 
 def _search(remedies: Remedies, state: State) -> tuple[State, tuple[Recalled, ...]]:
-    edits, facts, policy = state.progress.edits, state.now.measured.facts, remedies.terms.policy
-    room = max(0, input_limit(facts) - facts.measurement.tokens)
-    tokens = min(share(min(facts.budget.usable, LARGEST_WINDOW), policy.recall_ratio), room // 2)
-    found = remedies.memory.recall(edits, facts.measurement.as_local(tokens))
+    room = passage_room(state.now.measured.facts, remedies.terms.policy)
+    found = remedies.memory.recall(state.progress.edits, room)
 
     after = _with(remedies, state, found)
     crowds = needs_room(after.now.measured) and not needs_room(state.now.measured)

@@ -10,6 +10,7 @@ from ctxbudget.core.fitting.choices import Chooser, Terms, just_sent
 from ctxbudget.core.fitting.edits import Edits, Remedy, RemedyKind, Step, with_remedy
 from ctxbudget.core.fitting.job import Job
 from ctxbudget.core.fitting.measured import needs_room
+from ctxbudget.core.fitting.passages import held_for_a_message, room_left
 from ctxbudget.core.fitting.summary_texts import with_earlier
 from ctxbudget.core.priced import Notice, opens_tail
 from ctxbudget.core.usage import MAX_TOKENS
@@ -74,7 +75,7 @@ class Remedies(Struct):
         # What made a view necessary is not always seen in a count, as with a part that was refused.
         needed = [place for place, each in enumerate(views) if _is_still_needed(each, need)]
         for place, served in enumerate(views[max(needed, default=0) :]):
-            if (needed and place == 0) or needs_room(state.now.measured):
+            if (needed and place == 0) or needs_room(state.now.measured) or self._is_crowded(state):
                 state = self.measured(_under(state.progress, served))
         return state
 
@@ -88,14 +89,15 @@ class Remedies(Struct):
         """Applies every remedy that needs no model, until the request fits or a summary is next."""
         blanked = False
         for _ in range(MAX_STEPS):
-            if not (needs_room(state.now.measured) or blanked):
+            if not (needs_room(state.now.measured) or blanked or self._is_crowded(state)):
                 break
             chooser = self.chooser(state)
             if hopeless := chooser.hopeless():
                 return Advanced(state, hopeless=hopeless)
-            step = (
-                chooser.next_step() if needs_room(state.now.measured) else chooser.after_blanking()
-            )
+            if blanked and not needs_room(state.now.measured):
+                step = chooser.after_blanking()
+            else:
+                step = chooser.next_step()
             if step is None:
                 break
             if step.kind is RemedyKind.SUMMARIZED and not self.observing:
@@ -147,6 +149,20 @@ class Remedies(Struct):
         if not 0 < keep_from <= min(just_sent(entries), default=len(entries)):
             return False
         return keep_from == len(entries) or opens_tail(entries[keep_from - 1], entries[keep_from])
+
+    def held_free(self, state: State) -> int:
+        """The tokens below the limit that are kept for the passages of typed messages."""
+        if state.progress.edits.replacement is None or not self.memory.reminds():
+            return 0
+        return held_for_a_message(state.now.measured.facts, self.terms.policy)
+
+    def _is_crowded(self, state: State) -> bool:
+        """Whether to cut for the sake of passages. Once summaries have failed, that is not done."""
+        progress = state.progress
+        if progress.compacted or progress.no_summaries:
+            return False
+        too_little = room_left(state.now.measured.facts) < self.held_free(state)
+        return too_little and not self.memory.is_answered(progress.edits)
 
     def _leaves_whole(self, view: View) -> bool:
         """After a step back, what the view has edited may be what the user has just sent."""

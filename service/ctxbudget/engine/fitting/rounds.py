@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from ctxbudget.core.errors import InvalidInputError
 from ctxbudget.core.fitting.measured import worth_sending
+from ctxbudget.core.fitting.passages import room_left
 from ctxbudget.core.fitting.setbacks import LONGEST_PAUSE, Prospect, Setback
 from ctxbudget.core.priced import Notice, PricedMessage
 from ctxbudget.core.stored.ticket import Outlook
 from ctxbudget.core.verdicts.answers import Cause
-from ctxbudget.core.verdicts.sending import input_limit, is_summary_due
+from ctxbudget.core.verdicts.sending import is_summary_due
 from ctxbudget.core.views.comparing import CONTEXT
 from ctxbudget.core.views.history import History, Kind
 from ctxbudget.core.views.sealing import Lock
@@ -241,7 +242,7 @@ class _Round:
         if not (is_summary_due(facts, sending) and worth_sending(state.now.measured)):
             return await self._ending.finish(state, outlook)
 
-        growth_left = input_limit(facts) - facts.measurement.tokens
+        growth_left = max(0, room_left(facts) - outlook.held_free)
         cut_at = await setting.aside(
             lambda: setting.remedies.chooser(state).cut_to_prepare(growth_left)
         )
@@ -295,7 +296,11 @@ class _Round:
         if prepares and progress.standing.appended:
             steps = _recent_steps(setting.views.history, setting.request().entries)
         return Outlook(
-            steps, prepares, min(quiet, LONGEST_PAUSE), is_cut=bool(progress.edits.covered)
+            steps,
+            prepares,
+            min(quiet, LONGEST_PAUSE),
+            is_cut=bool(progress.edits.covered),
+            held_free=setting.remedies.held_free(state),
         )
 
     def _with_calls(self, fitted: Fitted, asked: Asked) -> Fitted:
