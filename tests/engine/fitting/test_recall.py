@@ -225,3 +225,17 @@ def test_inspect_and_the_metrics_tell_what_is_kept_and_how_often_recall_finds():
         for outcome in ("found", "nothing"):
             assert replica.metric("ctxbudget_recalls_total", asked_by="tool", outcome=outcome) == 1
         assert PLACEHOLDER.encode() in Worker(agent, CHAT).send(body, policy="off").reply.body
+
+
+def test_a_recall_that_is_taken_back_leaves_the_latest_cut_in_place(caller):
+    """The step back starts a new session, which has yet to learn that this provider counts high."""
+    worker, steps = Worker(caller(), CHAT), 0
+    while len(worker.asked) < 2:
+        steps += 1
+        reply = worker.send(body_of(CHAT, long_history(steps), TOOL)).reply
+        worker.agent.session_id = reply.session_id
+        worker.agent.record(reply.decision, reply.decision.measurement.local_tokens * 3 // 2)
+    turns = long_history(steps)
+    before = send(worker, turns)
+    assert "<passage" in send(worker, [*turns, recall({"ref": "start"})])[-1]
+    assert send(worker, [*turns, recall({})])[: len(before)] == before

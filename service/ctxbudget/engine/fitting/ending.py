@@ -13,6 +13,7 @@ from ctxbudget.core.priced import Notice
 from ctxbudget.core.stored.ticket import Outlook
 from ctxbudget.core.verdicts.answers import Action, Cause, Verdict
 from ctxbudget.core.verdicts.output import send
+from ctxbudget.core.views.view import Need
 from ctxbudget.engine.deciding import Decider
 from ctxbudget.engine.events import Events, ViewUse
 from ctxbudget.engine.fitting.candidates import Candidate
@@ -34,6 +35,8 @@ class Ending(Struct):
     setting: Setting
     decider: Decider
     events: Events
+    # Of the views that were found and are still needed, by how many messages they cover.
+    first_needs: dict[int, Need] = {}
 
     async def finish(self, state: State, outlook: Outlook) -> Fitted:
         """Answers with the request under the edits so far, if that can be sent."""
@@ -184,7 +187,10 @@ class Ending(Struct):
         )
         progress = replace(progress, revision=progress.revision + 1)
         view = self.setting.view_of(progress, edits.covered, origin)
-        await self.setting.keep(progress, replace(view, edits=edits, remedies=_in_effect(progress)))
+        # A later edit does not change when its cut was needed, which matters after a step back.
+        need = self.first_needs.get(edits.covered, view.need)
+        view = replace(view, need=need, edits=edits, remedies=_in_effect(progress))
+        await self.setting.keep(progress, view)
 
 
 def _as_ruled(fitted: Fitted, ruling: Ruling) -> Fitted:

@@ -73,7 +73,7 @@ class Remedies(Struct):
             each for each in views if is_for(each.view, need) and self._leaves_whole(each.view)
         ]
         # What made a view necessary is not always seen in a count, as with a part that was refused.
-        needed = [place for place, each in enumerate(views) if _is_still_needed(each, need)]
+        needed = [place for place, each in enumerate(views) if is_still_needed(each, need)]
         for place, served in enumerate(views[max(needed, default=0) :]):
             if (needed and place == 0) or needs_room(state.now.measured) or self._is_crowded(state):
                 state = self.measured(_under(state.progress, served))
@@ -197,7 +197,7 @@ class Remedies(Struct):
         return State(replace(progress, remedies=remedies), after)
 
 
-def _is_still_needed(served: Serving, need: Need) -> bool:
+def is_still_needed(served: Serving, need: Need) -> bool:
     """The history has only grown since the view was made, and no limit has risen."""
     made_for = served.view.need
     return (

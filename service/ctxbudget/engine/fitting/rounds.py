@@ -31,7 +31,7 @@ from ctxbudget.engine.fitting.progress import (
     open_continuation,
     request_lock,
 )
-from ctxbudget.engine.fitting.remedies import State
+from ctxbudget.engine.fitting.remedies import State, is_still_needed
 from ctxbudget.engine.fitting.setting import Setting
 from ctxbudget.engine.fitting.summaries import Asked, Summaries
 from ctxbudget.engine.fitting.views import Known
@@ -119,6 +119,11 @@ class _Round:
         )
         progress = Progress(session_id, generation, known.standing, revision=known.revision)
         whole, serving = State(progress, setting.whole), self._known.serving
+        self._ending.first_needs = {
+            each.view.covered: each.view.need
+            for each in serving
+            if not each.view.job and is_still_needed(each, setting.need)
+        }
         state = await setting.aside(lambda: setting.remedies.start(whole, setting.need, serving))
         if state.progress.edits.covered:
             views.hand_back(state.progress.edits.covered)
