@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"regexp"
 	"slices"
 
 	"ctxbudget.invalid/ctxbudget/internal/rawjson"
@@ -11,6 +12,9 @@ import (
 
 // The large fields that a ticket remembers.
 var remembered = []string{"system", "instructions", "systemInstruction", "tools", "toolConfig"}
+
+// A long string with no space in it: a file in base64, which costs far less than its size.
+var encoded = regexp.MustCompile(`"[\w+/=:;,.\\-]{500,}"`)
 
 var errNotARequest = errors.New("the request must be the SDK call's parameters, or a JSON object")
 
@@ -145,6 +149,9 @@ func (d draft) askingForUsage() *draft {
 
 // whole gives the body for the service.
 func (d *draft) whole() []byte { return rawjson.Object(d.fieldsFrom(0)) }
+
+// textBytes gives the size of the body without its encoded files.
+func (d *draft) textBytes() uint64 { return uint64(len(encoded.ReplaceAll(d.whole(), nil))) }
 
 // forProvider gives the body with all that was withheld from the caller's original request.
 func (d *draft) forProvider(withheld []secret) []byte {

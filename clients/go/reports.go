@@ -67,10 +67,16 @@ func (r *reports) add(report *budgetv1.RecordUsageRequest, send func(context.Con
 		// The time in line counts, or an outage would keep a long queue for hours.
 		ctx, cancel := context.WithTimeout(r.client.open, reportLifetime)
 		defer cancel()
-		if before != nil {
-			r.waitInLine(ctx, before, send)
+		var isHeld bool // a replica has its charge
+		noting := func(ctx context.Context) error {
+			err := send(ctx)
+			isHeld = isHeld || isStoreAway(err)
+			return err
 		}
-		if err := r.deliver(ctx, send); err != nil {
+		if before != nil {
+			r.waitInLine(ctx, before, noting)
+		}
+		if err := r.deliver(ctx, noting); err != nil && !(isHeld && r.client.open.Err() != nil) {
 			r.drop(err)
 		}
 		r.mu.Lock()

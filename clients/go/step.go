@@ -217,5 +217,7 @@ func (s *step) reporter(ready outgoing) func(outcome) *budgetv1.RecordUsageReque
 
 func uncheckedCall(d *draft, template *budgetv1.DecideRequest) *budgetv1.UncheckedCall {
 	model := cmp.Or(template.Model, d.model())
-	return &budgetv1.UncheckedCall{Id: rand.Text(), Model: model, Host: template.Host, Labels: template.Labels}
+	return &budgetv1.UncheckedCall{
+		Id: rand.Text(), Model: model, Host: template.Host, Labels: template.Labels, TextBytes: d.textBytes(),
+	}
 }

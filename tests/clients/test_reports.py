@@ -11,7 +11,7 @@ from ctxbudget.tenants import key_digest
 from ctxbudget.v1 import budget_pb2 as pb
 from ctxbudget_client import Client, Format
 from tests.clients.caller import Caller
-from tests.clients.harness import KEY, PATIENCE, chat
+from tests.clients.harness import KEY, PATIENCE, chat, unique
 from tests.conftest import PATIENT
 from tests.support.agent import Agent
 from tests.support.redis_servers import RedisServer, wait_until
@@ -65,6 +65,16 @@ def test_a_client_that_closes_while_redis_is_away_has_every_call_charged(driver,
                 return Agent(replica, key=KEY).call("GetSpend").total.calls
 
         wait_until(lambda: calls() == 4, "each call of the outage is charged once")
+
+
+def test_python_tells_of_no_loss_where_a_replica_holds_the_charges(caplog):
+    with RedisServer() as redis, Replica(*PATIENT, redis_url=redis.url) as replica:
+        redis.stop()
+        with Client(address=replica.address, timeout=8) as client:
+            session = client.session("closing", format=Format.OPENAI_CHAT)
+            for _ in range(3):
+                session.send(chat("hello"), lambda _: {"usage": {"prompt_tokens": 9}})
+    assert "usage not recorded" not in caplog.text
 
 
 def test_reports_that_wait_for_the_service_do_not_slow_the_agent(driver, tap, provider):
@@ -145,14 +155,26 @@ def test_a_spent_budget_is_a_402_in_the_providers_place(via, driver, frugal_addr
     assert len(provider.take()) == 2
 
 
+@pytest.mark.parametrize("stream", [False, True])
 def test_requests_that_the_service_cannot_read_are_refused_once_they_have_spent_a_budget(
-    driver, frugal_address, provider
+    driver, frugal_address, provider, stream
 ):
+    """Such a stream is not asked for its usage, so it is charged by its size."""
     caller = Caller(driver, frugal_address, provider)
-    request = caller.history(3) | {"max_tokens": "many"}
+    request = caller.history(3) | {"max_tokens": "many", "stream": stream}
+    headers = {"content-type": "application/json", "x-ctxbudget-session": unique("session")}
 
-    def send():
-        return driver.send(url=caller.url, request=request)
+    def status():
+        return driver.http(url=caller.url, headers=headers, body=json.dumps(request))["status"]
 
-    assert send()["status"] == 200
-    wait_until(lambda: send()["status"] == 402, "its reports have spent the budget")
+    assert status() == 200
+    wait_until(lambda: status() == 402, "its reports have spent the budget")
+
+
+def test_an_unchecked_calls_size_leaves_out_its_encoded_files(driver, tap, provider):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A/" * 50_000}}
+    tap.broken = {"Fit": StatusCode.INTERNAL}
+    request = chat([{"type": "text", "text": "word " * 1_000}, picture])
+    Caller(driver, tap.address, provider).post(request)
+    wait_until(lambda: reports(tap), "it is reported")
+    assert 5_000 < reports(tap)[0].unchecked.text_bytes < 5_200

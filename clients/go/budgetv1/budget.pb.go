@@ -2651,7 +2651,7 @@ type RecordUsageRequest struct {
 	//	*RecordUsageRequest_ProviderResponse
 	//	*RecordUsageRequest_ProviderError
 	Outcome isRecordUsageRequest_Outcome `protobuf_oneof:"outcome"`
-	// In place of `ticket`, for a call that was sent while the service was away. It is only charged.
+	// In place of `ticket`, for a call that the service did not price. It is only charged.
 	Unchecked *UncheckedCall `protobuf:"bytes,7,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
 	// How many reports the caller has had to drop since it last said so.
 	ReportsDropped uint32 `protobuf:"varint,8,opt,name=reports_dropped,json=reportsDropped,proto3" json:"reports_dropped,omitempty"`
@@ -2794,9 +2794,12 @@ type UncheckedCall struct {
 	// Random, so that a repeated report is charged once. At most 64 bytes.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// As in DecideRequest.
-	Model         string            `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
-	Host          string            `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
-	Labels        map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Model  string            `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	Host   string            `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
+	Labels map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The size of the request's JSON without its encoded files. An answer that has no usage is
+	// charged a token for every four of these.
+	TextBytes     uint64 `protobuf:"varint,5,opt,name=text_bytes,json=textBytes,proto3" json:"text_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2857,6 +2860,13 @@ func (x *UncheckedCall) GetLabels() map[string]string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *UncheckedCall) GetTextBytes() uint64 {
+	if x != nil {
+		return x.TextBytes
+	}
+	return 0
 }
 
 type RecordUsageResponse struct {
@@ -6468,12 +6478,14 @@ const file_ctxbudget_v1_budget_proto_rawDesc = "" +
 	"\tunchecked\x18\a \x01(\v2\x1b.ctxbudget.v1.UncheckedCallR\tunchecked\x12'\n" +
 	"\x0freports_dropped\x18\b \x01(\rR\x0ereportsDropped\x12\x16\n" +
 	"\x06lesson\x18\t \x01(\fR\x06lessonB\t\n" +
-	"\aoutcome\"\xc5\x01\n" +
+	"\aoutcome\"\xe4\x01\n" +
 	"\rUncheckedCall\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12?\n" +
-	"\x06labels\x18\x04 \x03(\v2'.ctxbudget.v1.UncheckedCall.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\x04 \x03(\v2'.ctxbudget.v1.UncheckedCall.LabelsEntryR\x06labels\x12\x1d\n" +
+	"\n" +
+	"text_bytes\x18\x05 \x01(\x04R\ttextBytes\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x90\x03\n" +

@@ -148,7 +148,8 @@ export class Calls {
   /** Stands for the ticket in the report of a call that was sent without the service. */
   uncheckedCall(request: Draft | undefined): UncheckedCall {
     const { model = request?.model, host, labels } = this.options;
-    return create(UncheckedCallSchema, { id: randomUUID(), model, host, labels });
+    const textBytes = BigInt(request?.textBytes ?? 0);
+    return create(UncheckedCallSchema, { id: randomUUID(), model, host, labels, textBytes });
   }
 
   /** Calls the harness's callback at once. Its failure, now or later, is only logged. */

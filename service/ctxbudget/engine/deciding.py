@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from msgspec.structs import asdict, replace
 
 from ctxbudget.core import timeline
 from ctxbudget.core.decision import Decision
+from ctxbudget.core.errors import InvalidInputError
 from ctxbudget.core.fitting.edits import LastFit, Remedy
 from ctxbudget.core.fitting.kept import Remembered
 from ctxbudget.core.spend.denials import Denial
@@ -79,8 +81,12 @@ class Decider(Struct):
 
     async def denial_of_unread(self, tenant: Tenant, query: Query) -> Denial | None:
         """Why a request that could not be read must not be sent unchecked either."""
-        claim = claims.unread_claim(tenant, query, session_keys(tenant.name, query.session_id))
-        budgets = self.repository.budgets
+        if not tenant.spend.budgets:
+            return None
+        keys, subject = session_keys(tenant.name, query.session_id), None
+        with suppress(InvalidInputError):
+            subject = await self.measurer.open(tenant, keys, query)
+        claim, budgets = claims.unread_claim(tenant, query, keys, subject), self.repository.budgets
         return (await budgets.check(claim, budgets.forecast(claim))).denial
 
     async def snapshot(self, subject: Subject, keys: SessionKeys, *, admit: bool) -> StoredSnapshot:

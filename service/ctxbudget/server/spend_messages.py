@@ -24,7 +24,7 @@ def query(request: pb.GetSpendRequest) -> SpendQuery:
 
 
 def unchecked_call(sent: pb.UncheckedCall) -> UncheckedCall:
-    return UncheckedCall(sent.id, sent.model, sent.host, dict(sent.labels))
+    return UncheckedCall(sent.id, sent.model, sent.host, dict(sent.labels), sent.text_bytes)
 
 
 def spend(figures: Figures) -> pb.Spend:

@@ -212,3 +212,10 @@ def test_a_spent_budget_refuses_a_request_that_cannot_be_read(one, body, fields)
     # These two send the request whatever we say, or are told of the fault themselves.
     assert refusal(invalid, first_round, agent, body, observe=True)
     assert refusal(invalid, agent.decide, (CHAT, body))
+
+
+def test_a_budget_in_dollars_refuses_an_unreadable_request_to_a_model_with_no_price(one):
+    body = {"model": "unlisted", "messages": [{"role": "narrator", "content": "Hi"}]}
+    fitted = first_round(fitter(one, "unread", model=""), body)
+    assert fitted.status == pb.FIT_STATUS_OVER_BUDGET
+    assert "no known price" in fitted.decision.explanation

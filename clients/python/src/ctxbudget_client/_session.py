@@ -107,6 +107,7 @@ class BaseSession:
         except ServiceError as error:
             self._raise_unless_failing_open(error, "going on unchecked")
             decision, self._unchecked = unchecked_decision(error), True
+            self._reporter = replace(self._reporter, text_bytes=draft.text_bytes())
         yield from self._calls.tell(decision=decision)
         return decision
 

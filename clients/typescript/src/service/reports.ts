@@ -136,7 +136,7 @@ export class Reports {
     for (const capture of this.#openStreams) capture.end();
     await this.flush();
     for (const each of this.#queue)
-      this.#remove(each, new Error("the service did not take it in time"));
+      this.#remove(each, !each.held && new Error("the service did not take it in time"));
     this.#pause.abort();
     this.#sending.abort();
   }

@@ -10,6 +10,8 @@ const MESSAGES_KEY: Partial<Record<Format, string>> = {
 };
 // The large fields that a ticket remembers.
 const REMEMBERED = ["system", "instructions", "systemInstruction", "tools", "toolConfig"];
+// A long string with no space in it: a file in base64, which costs far less than its size.
+const ENCODED = /"[\w+/=:;,.\\-]{500}[\w+/=:;,.\\-]*"/g;
 
 /** A request as the service sees it. */
 export class Draft {
@@ -79,6 +81,11 @@ export class Draft {
 
   get bytes(): number {
     return sizeOf([...this.fields.values()].flat());
+  }
+
+  get textBytes(): number {
+    const parts = [...this.fields.values()].flat();
+    return parts.reduce((sum, { json }) => sum + Buffer.byteLength(json.replace(ENCODED, "")), 0);
   }
 
   /** Any changed setting counts: a ticket would keep a part that has gone from inside one. */

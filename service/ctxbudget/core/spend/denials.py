@@ -32,10 +32,10 @@ def for_want_of_room(
     spent = [each for each in full if not each.could_have_room_for(need)]
     worst = max(spent or full, key=lambda each: each.budget.resets_ns(today) or float("inf"))
     budget, resets_ns = worst.budget, worst.budget.resets_ns(today)
-    text = (
-        f"The budget of {budget.name_in_call(labels)} has no room for this call, which may take "
-        f"{budget.say(budget.of(need))}: {budget.say(worst.spent)} spent"
-    )
+    text = f"The budget of {budget.name_in_call(labels)} has no room for this call"
+    if need.tokens > 1:  # a call whose size is not known yet claims one token
+        text += f", which may take {budget.say(budget.of(need))}"
+    text += f": {budget.say(worst.spent)} spent"
     if not spent:
         text += f", and {budget.say(worst.reserved)} reserved for calls under way. Try again soon."
         return Denial(budget, Reason.RESERVED, resets_ns, text)

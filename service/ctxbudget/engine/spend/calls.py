@@ -5,12 +5,14 @@ from typing import NamedTuple
 from ctxbudget.core.errors import InvalidInputError
 from ctxbudget.core.spend.figures import Purpose
 from ctxbudget.core.stored.ticket import Ticket
+from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.engine.keys import SessionKeys, check_id, check_labels, session_keys
 from ctxbudget.engine.spend import places
 from ctxbudget.tenants import Tenant, TenantModel
 
 MAX_CALL_ID_BYTES = 64
 UNNAMED_MODEL = "unknown"
+BYTES_PER_TOKEN = 4
 
 
 class UncheckedCall(NamedTuple):
@@ -20,6 +22,7 @@ class UncheckedCall(NamedTuple):
     model: str
     host: str
     labels: dict[str, str]
+    text_bytes: int = 0
 
 
 class Call(NamedTuple):
@@ -75,4 +78,5 @@ def unchecked_call(tenant: Tenant, session_id: str, sent: UncheckedCall, purpose
     if host:
         check_id("unchecked.host", host)
     keys, model = session_keys(tenant.name, session_id), tenant.model(spelling, host)
-    return Call(session_id, keys, sent.id, model, spelling, host, sent.labels, purpose)
+    estimate = min(sent.text_bytes // BYTES_PER_TOKEN, MAX_TOKENS)
+    return Call(session_id, keys, sent.id, model, spelling, host, sent.labels, purpose, estimate)

@@ -49,21 +49,21 @@ def least_claim(subject: Subject, estimated: Estimated, keys: SessionKeys) -> Cl
     return _claim(subject, keys, estimated.priced.state, tokens, 0)
 
 
-def unread_claim(tenant: Tenant, query: Query, keys: SessionKeys) -> Claim:
-    """For a request of unknown size and model, which only a spent budget can refuse."""
+def unread_claim(tenant: Tenant, query: Query, keys: SessionKeys, subject: Subject | None) -> Claim:
+    """For a request of unknown size. With no `subject` its model is unknown too."""
     policy = tenant.policies.get(query.policy or tenant.default_policy)
     return Claim(
         tenant=tenant,
         keys=keys,
         labels=query.labels,
-        spelling="",
-        host="",
+        spelling=subject.spelling if subject else "",
+        host=subject.model.profile.host if subject else "",
         reservation_key=reservation_key(tenant.name, keys.member, "", b""),
         input_tokens=1,
         output_tokens=0,
         observing=query.observe or bool(policy and policy.observe),
         side_call=True,
-        price=Price(Rates(input=0, output=0)),
+        price=None if subject else Price(Rates(input=0, output=0)),
     )
 
 

@@ -37,6 +37,7 @@ class Reports:
         self._service, self._runner, self._pid = service, service.runner, os.getpid()
         self._sizes: dict[Job, int] = {}  # of those that wait
         self._unsent: dict[int, pb.RecordUsageRequest] = {}  # those that no replica has seen, by id
+        self._held: set[int] = set()  # those whose charge a replica holds, by id
         self._stalled = False  # the service is taking none, so nobody waits for one
         self._last_checked_at = -math.inf  # when the last one with a ticket was queued
         self._dropped = 0  # since the service was last told
@@ -100,10 +101,13 @@ class Reports:
             reply = yield from self._keep_trying(report, until)
         except (ServiceError, UnusableClientError) as error:
             self._dropped += report.reports_dropped
-            self._drop(error)
+            if not (self._runner.is_ending() and id(report) in self._held):
+                self._drop(error)
         else:
             self._stalled = self._drop_logged = False
             on_reply(reply)
+        finally:
+            self._held.discard(id(report))
 
     def _keep_trying(
         self, report: pb.RecordUsageRequest, until: float
@@ -123,6 +127,7 @@ class Reports:
                     if time.monotonic() > until:
                         raise
                     if isinstance(error, StoreAwayError):
+                        self._held.add(id(report))
                         yield from self._hand_over()
                 yield self._runner.sleep(next(waits))
 
@@ -137,7 +142,7 @@ class Reports:
             try:
                 yield from self._service.call(report, once=True)
             except StoreAwayError:
-                continue
+                self._held.add(key)
             except (UnavailableError, RateLimitError):
                 self._unsent[key] = report
                 return

@@ -27,6 +27,7 @@ class Reporter:
     secrets: list[str]
     can_be_followed: bool
     purpose: Purpose = Purpose.ASSISTANT
+    text_bytes: int = 0  # of a call that went unchecked
     is_priced_whole: bool = True  # if not, the ticket is of the request's first messages only
 
     def record(self, outcome: Outcome) -> Steps[pb.RecordUsageResponse]:
@@ -62,6 +63,7 @@ class Reporter:
             report.unchecked.id = uuid.uuid4().hex
             model = options.model or self.model or _model_that_answered(outcome)
             report.unchecked.model = model.encode(errors="replace").decode()
+            report.unchecked.text_bytes = self.text_bytes
             report.unchecked.host = options.host or ""
             report.unchecked.labels.update(options.labels or {})
         if isinstance(outcome, pb.ProviderError):

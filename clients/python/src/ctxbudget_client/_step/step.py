@@ -243,6 +243,7 @@ class Step:
             calls=self.calls,
             ticket=ready.decided.ticket,
             model=ready.draft.model,
+            text_bytes=0 if ready.decided.ticket else ready.draft.text_bytes(),
             secrets=self.request.secrets,
             can_be_followed=ready.draft.can_be_followed,
             is_priced_whole=ready.is_priced_whole,

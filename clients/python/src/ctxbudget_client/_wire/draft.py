@@ -1,6 +1,7 @@
 """A request as the service is shown it."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,8 @@ from ctxbudget_client._wire.messages import Message, unmarked
 
 # The large fields that a ticket remembers.
 _REMEMBERED = ("system", "instructions", "systemInstruction", "tools", "toolConfig")
+# A long string with no space in it: a file in base64, which costs far less than its size.
+_ENCODED = re.compile(rb'"[\w+/=:;,.\\-]{500,}"')
 
 
 def messages_key(format: Format) -> str:
@@ -50,6 +53,9 @@ class Draft:
 
     def whole(self) -> bytes:
         return self._body(0, ())
+
+    def text_bytes(self) -> int:
+        return len(_ENCODED.sub(b"", self.whole()))
 
     def appended(self, known: int) -> bytes:
         """The body for a call after a ticket that stands for the first `known` messages."""

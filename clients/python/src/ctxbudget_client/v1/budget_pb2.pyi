@@ -1338,7 +1338,7 @@ class RecordUsageRequest(google.protobuf.message.Message):
     def provider_error(self) -> global___ProviderError: ...
     @property
     def unchecked(self) -> global___UncheckedCall:
-        """In place of `ticket`, for a call that was sent while the service was away. It is only charged."""
+        """In place of `ticket`, for a call that the service did not price. It is only charged."""
 
     def __init__(
         self,
@@ -1383,11 +1383,16 @@ class UncheckedCall(google.protobuf.message.Message):
     MODEL_FIELD_NUMBER: builtins.int
     HOST_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
+    TEXT_BYTES_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Random, so that a repeated report is charged once. At most 64 bytes."""
     model: builtins.str
     """As in DecideRequest."""
     host: builtins.str
+    text_bytes: builtins.int
+    """The size of the request's JSON without its encoded files. An answer that has no usage is
+    charged a token for every four of these.
+    """
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     def __init__(
@@ -1397,8 +1402,9 @@ class UncheckedCall(google.protobuf.message.Message):
         model: builtins.str = ...,
         host: builtins.str = ...,
         labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        text_bytes: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["host", b"host", "id", b"id", "labels", b"labels", "model", b"model"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["host", b"host", "id", b"id", "labels", b"labels", "model", b"model", "text_bytes", b"text_bytes"]) -> None: ...
 
 global___UncheckedCall = UncheckedCall
 
