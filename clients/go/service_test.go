@@ -71,6 +71,11 @@ func (p *slowProvider) post(ctx context.Context, through *http.Client, body stri
 	return response, err
 }
 
+// wasSummarized allows for other remedies, as a typed message may get passages too.
+func wasSummarized(response *http.Response) bool {
+	return strings.Contains(response.Header.Get(FittedHeader), "summarized")
+}
+
 // cancelledAtSummary gives a context that ends once the provider has been asked for a summary.
 func (p *slowProvider) cancelledAtSummary(t *testing.T) context.Context {
 	ctx, cancel := context.WithCancel(t.Context())
@@ -147,7 +152,7 @@ func TestCloseGivesUpASummaryAndLeavesNoGoroutine(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 	next := &http.Client{Transport: realClient(t, time.Minute).Transport(base, WithContextWindow(12000))}
-	if response, err := provider.post(ctx, next, body); err != nil || response.Header.Get(FittedHeader) != "summarized" {
+	if response, err := provider.post(ctx, next, body); err != nil || !wasSummarized(response) {
 		t.Errorf("got %v and %v", response, err)
 	}
 }
@@ -165,7 +170,7 @@ func TestAgentsThatShareATransportEachKeepTheirSession(t *testing.T) {
 			for days := range 16 {
 				body := strings.Replace(logChat(days, keeper), "Read the log.", task, 1)
 				response, err := provider.post(t.Context(), fitting, body)
-				if err != nil || (days == 15 && response.Header.Get(FittedHeader) != "summarized") {
+				if err != nil || (days == 15 && !wasSummarized(response)) {
 					t.Errorf("day %d: got %v and %v", days, response, err)
 				}
 			}
