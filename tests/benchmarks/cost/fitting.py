@@ -11,11 +11,11 @@ from tests.benchmarks.cost.rig import Agent, each_of, running_rig
 from tests.benchmarks.cost.table import Most, ratio_row
 from tests.engine.fitting.histories import write_response
 
-ROUNDS = 3
+ROUNDS = 7
 AT_ONCE = 4
 AGENTS = {1: 32, 10: 4}  # for each scale of the history
-# 460 KB is about 110,000 tokens, so the history has just outgrown this. It is scaled alike.
-SMALL_WINDOW = 100_000
+# 460 KB is about 100,000 tokens, so the history has just outgrown this. It is scaled alike.
+SMALL_WINDOW = 98_000
 TENFOLD = Most(12, guard=20)
 
 
@@ -39,7 +39,7 @@ class _Conversation:
 
     async def ask(self):
         self._asked = await self.agent.fit(self._next_request())
-        assert self._asked.status == pb.FIT_STATUS_SUMMARY_NEEDED, self._asked.status
+        assert self._asked.status == pb.FIT_STATUS_SUMMARY_NEEDED, self._asked.decision.explanation
 
     async def answer(self):
         summary = prompts.summary()

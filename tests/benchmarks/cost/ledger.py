@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import AsyncExitStack
-from statistics import median
+from statistics import mean
 
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.benchmarks.cost import prompts, without_ledger
@@ -10,7 +10,8 @@ from tests.benchmarks.cost.rig import METADATA, Agent, running_rig
 from tests.benchmarks.cost.table import Most, Row, ratio_row
 from tests.support.replicas import Replica
 
-ROUNDS = 5
+# One round differs from the next by more than the ledger costs, so it takes many.
+ROUNDS = 40
 AGENTS = 256
 AT_ONCE = 32
 MOST = Most(1.15, guard=1.5)
@@ -42,8 +43,8 @@ async def ledger():
         for name, rig in rigs.items():
             spent = await rig.stub.GetSpend(pb.GetSpendRequest(), metadata=METADATA)
             assert spent.total.calls == (0 if name == "without" else AGENTS * (ROUNDS + 1)), name
-    ms = {name: median(each.server_ms for each in own) for name, own in costs.items()}
-    redis_ms = {name: median(each.redis_ms for each in own) for name, own in costs.items()}
+    ms = {name: mean(each.server_ms for each in own) for name, own in costs.items()}
+    redis_ms = {name: mean(each.redis_ms for each in own) for name, own in costs.items()}
     yield ratio_row("A step, with the ledger", ms["ledger"], "without", ms["without"], MOST)
     beside = f"{ms['budgets'] / ms['without']:.2f} x without"
     yield Row("the same, with three budgets", f"{ms['budgets']:.2f} ms", beside)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import AsyncExitStack
-from statistics import median
+from statistics import mean
 
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.benchmarks.cost import prompts
@@ -10,8 +10,8 @@ from tests.benchmarks.cost.rig import Agent, each_of, running_rig
 from tests.benchmarks.cost.table import Most, ratio_row
 from tests.compatibility import release
 
-ROUNDS = 9
-AGENTS, STEPS, AT_ONCE = 96, 2, 32
+ROUNDS = 18
+AGENTS, AT_ONCE = 256, 32
 WINDOW = 128_000
 MOST = Most(1, guard=1.25)
 # The tokens that the histories begin with. All their steps add about 9,000.
@@ -71,9 +71,9 @@ async def since_release():
             groups["theirs", tokens] = theirs, await _agents(theirs, tokens, _ReleasesAgent)
         for _ in range(ROUNDS):
             for (side, tokens), (rig, agents) in groups.items():
-                cost = await rig.cost(agents * STEPS, Agent.step, AT_ONCE)
+                cost = await rig.cost(agents, Agent.step, AT_ONCE)
                 samples[side, tokens].append(cost.server_ms)
                 _check_place(agents, tokens)
     for tokens, work in PLACES.items():
-        now, then = (median(samples[side, tokens]) for side in ("ours", "theirs"))
+        now, then = (mean(samples[side, tokens]) for side in ("ours", "theirs"))
         yield ratio_row(work, now, "the last release", then, MOST)
