@@ -20,9 +20,9 @@ def test_an_example_recovers_from_one_overflow_and_then_compacts_in_time(
 ):
     folder, *command = EXAMPLES[name]
     env = {"PROVIDER_URL": provider.url, "PROVIDER_MODEL": unique("model"), "PROVIDER_API_KEY": "x"}
-    lines = run(*command, cwd=CLIENTS / folder, **service_env, **env).splitlines()
-    # A summary in the background may end after the agent has.
-    lines = [line for line in lines if not line.startswith("SUMMARY")]
+    printed = run(*command, cwd=CLIENTS / folder, **service_env, **env)
+    # A summary in the background may be told of at any time, even amid a streamed answer.
+    lines = re.sub(r"(?i)summary(_call)?: .*\n", "", printed).strip().splitlines()
     assert lines[-1] == "In 20 days, 20 ships brought grain."
     # A request that went to Fit for a prepared summary is cut with no COMPACT before it.
     cuts = [sum(line.startswith(word) for line in lines) for word in ("COMPACT", "SUMMARIZED")]
