@@ -76,22 +76,25 @@ async def _scripted(remote: Remote) -> None:
     async with running(settings) as bound:
         server = f"With ctxbudget, a real server on {bound.listen}"
         if find_spec("ctxbudget_client") and find_spec("openai"):
-            await _with_sdk(out, bound.listen, server)
+            finished = await _with_sdk(out, bound.listen, server)
         else:
-            await _by_verdicts(out, replace(remote, address=bound.listen, plaintext=True), server)
+            own = replace(remote, address=bound.listen, plaintext=True)
+            finished = await _by_verdicts(out, own, server)
+    if not finished:
+        raise failure("the agent should have finished with ctxbudget")
 
 
-async def _with_sdk(out: Console, address: str, server: str) -> None:
+async def _with_sdk(out: Console, address: str, server: str) -> bool:
     out.print("One file is larger than the whole window.")
     os.environ["no_proxy"] = "127.0.0.1"  # a proxy could not reach the provider
     tell = partial(_tell, out)
     with survivor.serving_provider(tell) as url:
         run = partial(survivor.run_with_sdk, url)
         await _show(out, "Alone: OpenAI()", asyncio.to_thread(run, None, tell))
-        await _show(out, f"{server}: {README_LINE}", asyncio.to_thread(run, address, tell))
+        return await _show(out, f"{server}: {README_LINE}", asyncio.to_thread(run, address, tell))
 
 
-async def _by_verdicts(out: Console, remote: Remote, server: str) -> None:
+async def _by_verdicts(out: Console, remote: Remote, server: str) -> bool:
     out.print(
         "It compacts by hand, as Decide tells it to. With the packages ctxbudget-client and openai "
         f"installed, this shows {README_LINE} at work instead."
@@ -99,15 +102,16 @@ async def _by_verdicts(out: Console, remote: Remote, server: str) -> None:
     tell = partial(_tell, out)
     await _show(out, "Alone", survivor.run_by_verdicts(None, tell))
     async with remote.async_channel() as channel:
-        await _show(out, server, survivor.run_by_verdicts(_service(remote, channel), tell))
+        return await _show(out, server, survivor.run_by_verdicts(_service(remote, channel), tell))
 
 
-async def _show(out: Console, title: str, run: Awaitable[bool]) -> None:
+async def _show(out: Console, title: str, run: Awaitable[bool]) -> bool:
     out.print(f"\n{title}\n   step  tokens  provider", style="bold")
-    if await run:
+    if finished := await run:
         out.print("The agent finished.", style="bold green")
     else:
         out.print("The agent died at that step.", style="bold red")
+    return finished
 
 
 def _tell(out: Console, news: survivor.Call | str) -> None:
