@@ -24,6 +24,8 @@ def tenants(*names):
     config = {name: {"api_keys": [key_digest(f"key-of-{name}")]} for name in names}
     config["dime"] = {"api_keys": [key_digest("key-of-dime")]}
     config["dime"]["budgets"] = [{"per": "tenant", "period": "day", "tokens": 1}]
+    config["each"] = {"api_keys": [key_digest("key-of-each")]}
+    config["each"]["budgets"] = [{"per": "label:user", "tokens": 10}]
     return {"version": 1, "tenants": config}
 
 
@@ -107,6 +109,29 @@ def test_a_body_that_is_too_large_to_check_is_still_charged(
         asking = pb.GetSpendRequest(where={"model": name})
         tokens = wait_until(lambda: client.get_spend(asking).total.tokens, "it is charged")
     assert tokens == upstream.respond.calls[0].tokens + 20
+
+
+@pytest.mark.parametrize("path", [CHAT, MESSAGES, RESPONSES])
+@pytest.mark.parametrize(
+    ("padding", "headers"),
+    [(2**21, {}), (0, {"content-encoding": "compress"})],
+    ids=["too large", "in an unknown encoding"],
+)
+def test_a_body_that_the_proxy_cannot_read_is_refused_once_its_budget_is_spent(
+    shared, upstream, path, padding, headers
+):
+    upstream.respond = Model(window=32_000)
+    headers = {KEY: "key-of-each", "x-ctxbudget-label-user": uuid.uuid4().hex, **headers}
+    body = json.dumps(after_days(1, path)).encode() + b" " * padding
+
+    def post():
+        return shared.http.post(path, content=body, headers=headers)
+
+    assert post().is_success  # its size is unknown, so it may overrun the budget
+    wait_until(lambda: post().status_code == 402, "its charge has reached the budget")
+    sent = len(upstream.requests)
+    assert "budget" in post().json()["error"]["message"]
+    assert len(upstream.requests) == sent
 
 
 def test_a_key_that_is_withdrawn_stops_working(shared, service, upstream):

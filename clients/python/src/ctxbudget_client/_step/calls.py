@@ -65,6 +65,10 @@ class Calls:
         """Sends only the new messages. None means that the whole prompt is needed."""
         return self._decide_after(shortcut.ticket, draft.appended(shortcut.fingerprint.length))
 
+    def decide_unread(self) -> Steps[pb.DecideResponse]:
+        """For a body that could not be read here, the service gets one that it cannot read."""
+        return self._decide(b"unread")
+
     def _decide_after(self, ticket: bytes, body: bytes) -> Steps[pb.DecideResponse | None]:
         try:
             return (yield from self._decide(body, ticket))

@@ -62,7 +62,7 @@ class Step:
     fingerprint: Fingerprint | None
     provider: Provider
     signed: bool = False  # any change would void the signature, so it is only measured
-    unread: bool = False  # `request` stands for a body that could not be read; it is only charged
+    unread: bool = False  # `request` stands for a body that could not be read
     # For a harness that keeps a copy of the history that the provider holds: makes the reply on
     # which it sends that copy, which can be summarised.
     ask_for_history: Callable[[], Reply] | None = None
@@ -88,7 +88,7 @@ class Step:
     def _prepare(self) -> Steps[_Ready | Reply]:
         """The request to send, or a reply in its place, such as a summary call's failure."""
         if self.unread:
-            return _Ready(draft=self.request.draft, decided=pb.DecideResponse(), fits=False)
+            return (yield from self._prepare_unread())
         yield from self.calls.begin()
         if self.ask_for_history and self._answers_a_recall():
             self.calls.conversation.awaits_history = True
@@ -116,6 +116,15 @@ class Step:
             if decided is None:
                 yield from self.calls.tell(decision=unchecked_decision(error))
             return self._by_shortcut(shortcut, decided or pb.DecideResponse(), fits=False)
+
+    def _prepare_unread(self) -> Steps[_Ready | Reply]:
+        """The service refuses it where a budget is spent, and otherwise answers with an error."""
+        with suppress(ServiceError):
+            decided = yield from self.calls.decide_unread()
+            if decided.action == pb.ACTION_OVER_BUDGET:
+                yield from self.calls.tell(decision=decision_of(decided))
+                return self.provider.refuse(decided.refusal)
+        return _Ready(draft=self.request.draft, decided=pb.DecideResponse(), fits=False)
 
     def _answers_a_recall(self) -> bool:
         """Fit can answer one only from the whole history, and has nothing to say before a cut."""

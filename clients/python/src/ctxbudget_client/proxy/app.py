@@ -124,7 +124,6 @@ class Proxy:
             keep_alive = KeepAlive(caller, format, shown, self._settings.keep_alive_seconds)
             request = _request(caller, url, shown, self._settings)
             if content is None:
-                call.pass_unchecked("its body is too large, or cannot be decompressed")
                 request.extensions["ctxbudget_unread"] = True
             request.extensions["ctxbudget_on_wait"] = keep_alive.start
             if namer := tenant.names.namer(caller.headers):
@@ -133,6 +132,8 @@ class Proxy:
                 return as_it_came(await transport.handle_async_request(request))
             finally:
                 keep_alive.stop()
+                if content is None and call.verdict != "over_budget":
+                    call.pass_unchecked("its body is too large, or cannot be decompressed")
         finally:
             body.release()
 
