@@ -107,6 +107,8 @@ class PricedRequest(Struct, frozen=True, kw_only=True):
     streams_usage: bool = False  # the host's streams hold their usage unasked
     observing: bool = False
     outlook: Outlook | None = None  # set where the caller leaves its cuts to Fit
+    call_mark: int = 0  # as in `Ticket`, like the next
+    answers: int = 1
 
 
 class Assessment(Struct, frozen=True, kw_only=True):
@@ -250,6 +252,8 @@ def _ticket(
         labels=request.labels,
         past_cap=snapshot.past_cap,
         outlook=request.outlook,
+        call_mark=request.call_mark,
+        answers=request.answers,
     )
 
 

@@ -20,6 +20,7 @@ class Prompt(ABC):
     model: str = ""
     max_output_tokens: int | None = None
     thinking_budget: int | None = None
+    answers: int | None = None  # how many the model is to write, each up to the output limit
     context_window: int | None = None  # where the request sets one, as Ollama's `num_ctx` does
     chained: bool = False  # the history lives at the provider
     chain_id: str = ""  # the response or conversation that it continues

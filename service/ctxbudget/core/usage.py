@@ -111,3 +111,5 @@ class Report:
     response_id: str = field(default="", compare=False)  # by which the next request may chain to it
     extras: Extras | None = field(default=None, compare=False)
     stated_total: Count = field(default=0, compare=False)  # input and output; 0 if it gives none
+    uncounted_bytes: int = field(default=0, compare=False)  # of output that `usage` leaves out
+    unfinished: bool = field(default=False, compare=False)  # the provider goes on writing it

@@ -1,5 +1,6 @@
 """Estimate and Decide: measure a request against what the store holds, and commit a verdict."""
 
+import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -60,6 +61,8 @@ class Decider(Struct):
         """
         check_id("session_id", query.session_id)
         check_labels(query.labels)
+        if query.will_fit and tenant.spend.budgets:
+            query = replace(query, call_mark=secrets.randbits(32))
         keys, subject, priced = await self._price(tenant, query)
         forecast = None
         if tenant.spend.budgets:

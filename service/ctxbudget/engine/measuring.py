@@ -51,6 +51,10 @@ class Subject(Struct, frozen=True, kw_only=True):
     def observing(self) -> bool:
         return self.query.observe or self.policy.observe
 
+    @property
+    def answers(self) -> int:
+        return self.prompt.answers or (self.base.answers if self.base else 1)
+
     def for_model(self, spelling: str) -> "Subject":
         """The same on the same host for another model, which the caller's window is not for."""
         model = self.tenant.model(_spelling(spelling), self.model.profile.host)
@@ -156,7 +160,6 @@ def measure(
             totals = totals._replace(notices=(*totals.notices, CHAIN_ASSUMED))
     elif fit.withheld_bytes:
         totals = totals._replace(body_bytes=totals.body_bytes + fit.withheld_bytes)
-    kept_labels = subject.tenant.spend.kept(query.labels)
     request = PricedRequest(
         session_digest=keys.digest,
         spelling=subject.spelling,
@@ -177,12 +180,13 @@ def measure(
         chain_name=chain_name(prompt.chain_id),
         compacted=fit.compacted,
         opening=fit.opening,
-        # The config may spell a label in two ways, and a ticket has room for only one.
-        labels={name.lower(): value for name, value in kept_labels.items()},
+        labels=subject.tenant.spend.kept(query.labels),
         format=int(prompt.format or 0),
         streams_usage=profile.streams_usage,
         observing=subject.observing,
         outlook=fit.outlook if query.will_fit else None,
+        call_mark=query.call_mark,
+        answers=subject.answers,
     )
     assessment = assess(request, snapshot, time.time_ns())
     return Estimated(subject.model, priced, request, assessment, snapshot)

@@ -28,18 +28,20 @@ _DIGEST_BYTES = 8
 
 
 def query_within_limits(query: Query, spend: SpendSettings) -> tuple[Query, tuple[Notice, ...]]:
-    session_id = session_within_limits(query.session_id)
+    session_id = id_within_limits(query.session_id)
     labels = labels_within_limits(query.labels, spend)
     if (session_id, labels) == (query.session_id, query.labels):
         return query, ()
     return replace(query, session_id=session_id, labels=labels), (NAMES_SHORTENED,)
 
 
-def session_within_limits(session_id: str) -> str:
-    """An empty id stays empty, as no client sends one."""
-    if session_id.isspace():
-        return _digest(session_id)
-    return _shortened(session_id, MAX_ID_BYTES)
+def id_within_limits(name: str) -> str:
+    """For the name of a session, a model or a host. An empty one stays empty."""
+    return _digest(name) if name.isspace() else _shortened(name, MAX_ID_BYTES)
+
+
+def value_within_limits(label_value: str) -> str:
+    return _shortened(label_value, MAX_LABEL_VALUE_BYTES)
 
 
 def labels_within_limits(labels: dict[str, str], spend: SpendSettings) -> dict[str, str]:
@@ -55,7 +57,7 @@ def labels_within_limits(labels: dict[str, str], spend: SpendSettings) -> dict[s
         values = labels | kept
         labels = {name: values[name] for name in list(spellings.values())[:MAX_LABELS]}
     return {
-        _shortened(name, MAX_LABEL_NAME_BYTES): _shortened(value, MAX_LABEL_VALUE_BYTES)
+        _shortened(name, MAX_LABEL_NAME_BYTES): value_within_limits(value)
         for name, value in labels.items()
     }
 

@@ -44,3 +44,6 @@ class Query(Struct, frozen=True, kw_only=True):
     compact_at_tokens: int | None = None
     will_fit: bool = False
     observe: bool = False
+    # It is not in the request. It tells apart a session's parallel calls of the same size, so that
+    # each has a reservation. It is 0 for a harness that decides by hand, which may ask many times.
+    call_mark: int = 0

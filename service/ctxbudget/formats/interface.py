@@ -47,6 +47,7 @@ class WireFormat:
     home_of: str = ""
     # Where each value may stand in a body. The first path that leads to a value wins.
     max_output_paths: tuple[Path, ...] = ()
+    answer_count_paths: tuple[Path, ...] = ()
     thinking_budget_paths: tuple[Path, ...] = ()
     media_detail_paths: tuple[Path, ...] = ()
     model_paths: tuple[Path, ...] = (("model",),)

@@ -109,6 +109,7 @@ class RequestPrompt(Prompt):
             raise ShapeError("must be a string", path)
         self.model = model or ""
         self.max_output_tokens = self._count(wire_format.max_output_paths)
+        self.answers = self._count(wire_format.answer_count_paths)
         self.thinking_budget = self._count(wire_format.thinking_budget_paths)
         self.context_window = self._count(wire_format.context_window_paths)
         _, detail = self._find(wire_format.media_detail_paths)

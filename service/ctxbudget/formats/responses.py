@@ -17,6 +17,7 @@ from ctxbudget.formats.other_apis import INTERACTIONS
 from ctxbudget.formats.other_usage import is_langchain_message, read_langchain, with_other_usage
 from ctxbudget.formats.stops import read_stop
 from ctxbudget.formats.streams import read_events
+from ctxbudget.formats.uncounted import is_unfinished, uncounted_bytes
 from ctxbudget.formats.usage_fields import Json, child, children, invalid, type_of
 
 _WRAPPER_KEYS = frozenset({"data", "kwargs", "chunk", "event", "type", "id", "retry", "lc"})
@@ -52,11 +53,16 @@ def read_response(format: int, body: bytes, patterns: Sequence[ErrorPattern] = (
     if report.usage:
         extras = read_extras(events, report.usage)
         report = replace(report, extras=extras, stated_total=read_stated_total(events))
+    if any(map(reader.is_envelope, events)):
+        uncounted, unfinished = uncounted_bytes(report, events, body), is_unfinished(events)
+        if uncounted or unfinished:
+            report = replace(report, uncounted_bytes=uncounted, unfinished=unfinished)
     if failure is None:
         return _with_chain_facts(report, events) if by_chain else report
     # A stream can break after the prompt was counted, and that count still holds.
-    counted = report.usage is not None and report.usage.prompt_tokens > 0
-    return replace(report, failure=failure) if counted else Report(failure=failure)
+    if report.usage and report.usage.prompt_tokens:
+        return replace(report, failure=failure)
+    return Report(failure=failure, uncounted_bytes=report.uncounted_bytes)
 
 
 def _with_chain_facts(report: Report, events: list[Json]) -> Report:

@@ -34,6 +34,10 @@ def read_stop(events: list[Json]) -> Stop:
     return next((s for s in (Stop.CONTEXT_WINDOW, Stop.LENGTH) if s in stops), Stop.ORDINARY)
 
 
+def has_stopped(events: list[Json]) -> bool:
+    return bool(_reasons(events))
+
+
 def was_withheld(events: list[Json]) -> bool:
     return not _WITHHELD.isdisjoint(_reasons(events))
 

@@ -80,7 +80,7 @@ class Handlers:
     async def RecordUsage(self, request: pb.RecordUsageRequest) -> pb.RecordUsageResponse:
         assistant, answer = requests.is_assistant(request.purpose), requests.answer(request)
         summary = request.purpose == pb.PURPOSE_COMPACTION
-        session_id = names.session_within_limits(request.session_id)
+        session_id = names.id_within_limits(request.session_id)
         if request.HasField("unchecked"):
             if request.ticket:
                 raise InvalidInputError("unchecked", "set it or `ticket`, not both")
@@ -108,7 +108,7 @@ class Handlers:
         return responses.record_usage(recorded)
 
     async def Inspect(self, request: pb.InspectRequest) -> pb.InspectResponse:
-        session_id = names.session_within_limits(request.session_id)
+        session_id = names.id_within_limits(request.session_id)
         return responses.inspect(await self.engine.sessions.inspect(self.tenant, session_id))
 
     async def ListSessions(self, request: pb.ListSessionsRequest) -> pb.ListSessionsResponse:
@@ -128,7 +128,7 @@ class Handlers:
         return await run(self.tenant.name, Work.MESSAGES, len(statement.rows), respond)
 
     async def DeleteSession(self, request: pb.DeleteSessionRequest) -> pb.DeleteSessionResponse:
-        session_id = names.session_within_limits(request.session_id)
+        session_id = names.id_within_limits(request.session_id)
         await self.engine.sessions.delete(self.tenant, session_id)
         return pb.DeleteSessionResponse()
 

@@ -17,6 +17,7 @@ from tests.support.agent import as_prompt, codes, history
 from tests.support.bodies import make_body
 from tests.support.redis_servers import wait_until
 from tests.support.replicas import Replica
+from tests.support.steps import chat_usage
 
 
 def budgets(*each, **more):
@@ -29,6 +30,7 @@ SETTINGS = {
     "exact": budgets(DAILY),
     "racing": budgets(DAILY),
     "hedged": budgets(DAILY),
+    **dict.fromkeys(("Decide", "Fit", "sampled"), budgets(DAILY)),
     "unsent": budgets({"per": "tenant", "tokens": 400_000}),
     "detoured": budgets({"per": "tenant", "tokens": 20_000}),
     "failing": budgets(DAILY),
@@ -94,6 +96,46 @@ def test_a_call_that_is_asked_about_again_reserves_once(pair):
     agent = agent_of(pair, "hedged")
     assert not any(is_refused(agent, 6_000) for _ in range(4))
     assert is_refused(agent_of(pair, "hedged"), 6_000)
+
+
+@pytest.mark.parametrize("method", ["Decide", "Fit"])
+def test_a_sessions_parallel_calls_of_one_size_overrun_by_one_call_at_most(pair, method):
+    agent = agent_of(pair, method, max_output_tokens=2_500)  # three such calls have room
+    prompt = as_prompt((pb.FORMAT_OPENAI_CHAT, {"messages": [{"role": "user", "content": "Hi"}]}))
+
+    def ask(number):
+        fields = {"session_id": agent.session_id, "prompt": prompt, **agent.fields}
+        if method == "Decide":
+            return agent.call("Decide", will_fit=True, **fields)
+        return agent.call("Fit", abilities={"caller_id": str(number)}, **fields).decision
+
+    answers = [ask(number) for number in range(8)]
+    allowed = [
+        each
+        for each in answers
+        if each.action == pb.ACTION_CONTINUE and "reserved" not in each.explanation
+    ]
+    assert allowed == answers[:4]
+    for each in allowed:
+        agent.record(each, 10)
+    assert not is_refused(agent_of(pair, method), 9_000)  # each report ended its own reservation
+
+
+def test_each_answer_that_a_request_asks_for_is_reserved_for(pair):
+    hello = {"role": "user", "content": "Hi"}
+
+    def decide(format, body, after=b""):
+        prompt = as_prompt((format, body), after)
+        return agent.call("Decide", session_id=agent.session_id, prompt=prompt, **agent.fields)
+
+    agent = agent_of(pair, "sampled", max_output_tokens=2_000)
+    gemini = {"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": {"candidateCount": 5}}
+    assert decide(pb.FORMAT_GEMINI, gemini).action == pb.ACTION_OVER_BUDGET
+    assert decide(pb.FORMAT_OPENAI_CHAT, {"messages": [hello], "n": 5}).refusal.budget
+    first = decide(pb.FORMAT_OPENAI_CHAT, {"messages": [hello], "n": 4})
+    assert first.action == pb.ACTION_CONTINUE
+    agent.record_response(first, *chat_usage(10, output=3_000))
+    assert decide(pb.FORMAT_OPENAI_CHAT, {"messages": [hello]}, first.ticket).refusal.budget
 
 
 def test_nothing_stays_reserved_for_a_request_that_is_not_to_be_sent(pair):

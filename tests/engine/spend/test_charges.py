@@ -9,7 +9,7 @@ from grpc import StatusCode
 
 from ctxbudget.v1 import budget_pb2 as pb
 from tests.conftest import PATIENT
-from tests.engine.spend.ledgers import agent_of, call, config_of, spend, tokens_by
+from tests.engine.spend.ledgers import OUTPUT, agent_of, call, config_of, spend, tokens_by
 from tests.support.agent import Agent, refusal
 from tests.support.replicas import Replica
 from tests.support.steps import chat_usage
@@ -18,6 +18,7 @@ CONFIG = config_of(
     parts={},
     repeats={},
     outcomes={},
+    uncounted={},
     unchecked={},
     unpriced={},
     beside={},
@@ -114,6 +115,69 @@ def test_an_error_is_free_and_an_answer_with_no_usage_costs_its_estimate(pair):
     assert charged(error, answer) == charged(answer, error, unread) == (1, 5_110, 0)
     assert charged(broken, broken) == (1, 5_100, 0)
     assert charged(broken, answer) == (2, 10_210, 0)  # it was sent again, and billed again
+
+
+WORDS = 'say "so" ' * 4  # 44 bytes as JSON, and so 11 tokens
+CHAT_PIECES = [{"choices": [{"delta": {"content": WORDS}}]}] * 100
+OPENED = {
+    "type": "message_start",
+    "message": {"usage": {"input_tokens": 5_000, "output_tokens": 1}},
+}
+CLAUDE_PIECES = [OPENED, *[{"type": "content_block_delta", "delta": {"text": WORDS}}] * 100]
+GEMINI_PIECE = {
+    "candidates": [{"content": {"parts": [{"text": WORDS}]}}],
+    "usageMetadata": {"promptTokenCount": 5_000},
+}
+STREAMS = {
+    "Chat, cut": (pb.FORMAT_OPENAI_CHAT, CHAT_PIECES, 1_100, 6_100),
+    "Chat, failed": (pb.FORMAT_OPENAI_CHAT, [*CHAT_PIECES, {"error": "Oops"}], 1_100, 6_100),
+    "Chat, whole": (
+        pb.FORMAT_OPENAI_CHAT,
+        [*CHAT_PIECES, {"choices": [], "usage": {"prompt_tokens": 5_000, "completion_tokens": 9}}],
+        9,
+        0,
+    ),
+    "Claude, cut": (pb.FORMAT_ANTHROPIC_MESSAGES, CLAUDE_PIECES, 1_100, 1_099),
+    "Claude, whole": (
+        pb.FORMAT_ANTHROPIC_MESSAGES,
+        [*CLAUDE_PIECES, {"type": "message_delta", "usage": {"output_tokens": 9}}],
+        9,
+        0,
+    ),
+    "Gemini, cut": (pb.FORMAT_GEMINI, [GEMINI_PIECE] * 100, 1_100, 1_100),
+    "Bedrock, cut": (
+        pb.FORMAT_BEDROCK_CONVERSE,
+        [{"contentBlockDelta": {"delta": {"text": WORDS}}}] * 100,
+        1_100,
+        6_100,
+    ),
+    "Responses, cut after its text was repeated": (
+        pb.FORMAT_OPENAI_RESPONSES,
+        [
+            *[{"type": "response.output_text.delta", "delta": WORDS}] * 100,
+            {"type": "response.output_text.done", "text": WORDS * 100},
+        ],
+        1_100,
+        6_100,
+    ),
+    "Responses, in the background": (
+        pb.FORMAT_OPENAI_RESPONSES,
+        [{"object": "response", "status": "queued", "output": [], "usage": None}],
+        OUTPUT,
+        5_000 + OUTPUT,
+    ),
+}
+
+
+@pytest.mark.parametrize(("format", "events", "output", "estimated"), STREAMS.values(), ids=STREAMS)
+def test_output_that_no_usage_counts_is_charged_its_estimate(
+    pair, format, events, output, estimated
+):
+    agent = agent_of(pair, "uncounted")
+    agent.record_response(agent.decide(5_000), format, "\n".join(map(json.dumps, events)))
+    spent = agent.inspect().spend
+    assert (spent.tokens, spent.output_tokens) == (5_000 + output, output)
+    assert spent.estimated_tokens == estimated
 
 
 def test_a_call_that_was_sent_unchecked_is_charged_once_and_lost_reports_are_counted(pair):

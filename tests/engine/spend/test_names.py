@@ -21,8 +21,9 @@ ODD = {
     "blank": {"labels": {"user": "ann"}, "session_id": "\u00a0"},
 }
 CONFIG = config_of(
-    **dict.fromkeys([*ODD, "unchecked", "lower"], PER_USER),
+    **dict.fromkeys([*ODD, "unchecked", "lower", "filtered", "long"], PER_USER),
     upper={"budgets": [{"per": "label:User", "tokens": 1_000}], "ledger": {"labels": ["user"]}},
+    spaced={"budgets": [{"per": "Label: User", "period": "Day", "tokens": 1_000}]},
 )
 
 
@@ -64,7 +65,23 @@ def test_long_values_that_begin_alike_are_charged_apart_even_if_unchecked(one):
     assert all(len(user) == 64 and user.startswith("x" * 47 + "~") for user in by_user)
 
 
-@pytest.mark.parametrize("tenant", ["lower", "upper"])
+def test_spend_is_found_by_the_names_that_its_call_gave(one):
+    user, session_id = "u" * 80, "s" * 300
+    agent = agent_of(one, "filtered", model="GPT-4o", session_id=session_id, labels={"user": user})
+    call(agent, 500, will_fit=True)
+    for name, value in {"label:User": user, "model": "GPT-4o", "session": session_id}.items():
+        assert tokens_by(one, "filtered", "Tenant", where={name: value}) == {"filtered": 500}
+        assert tokens_by(one, "filtered", "tenant", where={name: f"x{value}"}) == {}
+
+
+def test_a_call_to_a_model_whose_name_is_too_long_to_check_is_charged(one):
+    sent = pb.UncheckedCall(id="1", model="m" * 300, host="h" * 300)
+    usage = pb.TokenUsage(output_tokens=70)
+    agent_of(one, "long").call("RecordUsage", session_id="s", unchecked=sent, usage=usage)
+    assert spend(one, "long").total.tokens == 70
+
+
+@pytest.mark.parametrize("tenant", ["lower", "upper", "spaced"])
 def test_a_labels_name_binds_in_any_letter_case_and_its_value_in_its_own(one, tenant):
     call(agent_of(one, tenant, labels={"USER": "ann"}), 800)
     for name in ("user", "User"):

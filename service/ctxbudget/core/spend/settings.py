@@ -3,7 +3,7 @@
 A ValueError raised here reaches the config's reader, which puts the key's name before it.
 """
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
@@ -42,26 +42,29 @@ class BudgetSpec(_Spec, frozen=True):
     tokens: Annotated[int, Meta(ge=0, le=2**53)] | None = None
     usd: Dollars | None = None
     warn_only: bool = False
-    in_outage: Literal["allow", "refuse"] = "allow"
+    in_outage: str = "allow"
 
     def __post_init__(self) -> None:
-        if self.per.startswith(LABEL):
-            _check_label(self.per.removeprefix(LABEL))
-        elif self.per not in (TENANT, SESSION):
+        per = dimension(self.per)
+        if per.startswith(LABEL):
+            _check_label(per.removeprefix(LABEL))
+        elif per not in (TENANT, SESSION):
             raise ValueError(f"`per` must be {TENANT}, {SESSION} or {LABEL}NAME")
-        if self.period not in tuple(Period):
+        if self.period.lower() not in tuple(Period):
             raise ValueError("`period` must be day, month or lifetime")
+        if self.in_outage.lower() not in ("allow", "refuse"):
+            raise ValueError("`in_outage` must be allow or refuse")
         if (self.tokens is None) == (self.usd is None):
             raise ValueError("set either `tokens` or `usd`; for both, list two budgets")
 
     def budget(self) -> SpendBudget:
         return SpendBudget(
-            per=self.per,
-            period=Period(self.period),
+            per=dimension(self.per),
+            period=Period(self.period.lower()),
             unit="tokens" if self.usd is None else "usd",
             limit=self.tokens or self.usd or 0,
             warn_only=self.warn_only,
-            refuse_in_outage=self.in_outage == "refuse",
+            refuse_in_outage=self.in_outage.lower() == "refuse",
         )
 
 
@@ -76,7 +79,7 @@ class LedgerSpec(_Spec, frozen=True):
 
     def __post_init__(self) -> None:
         for name in self.labels:
-            _check_label(name)
+            _check_label(label_name(name))
 
 
 class SpendSettings(NamedTuple):
@@ -85,19 +88,30 @@ class SpendSettings(NamedTuple):
     labels: tuple[str, ...] = ()  # the ledger's and the budgets', in order
 
     def kept(self, labels: dict[str, str]) -> dict[str, str]:
-        """Those of a call's labels that its spend is kept by, as the config spells them.
+        """Those of a call's labels that its spend is kept by, each under its `label_name`.
 
-        Letter case does not count, as headers have none. Of two spellings the one in lower case
-        wins, so that a request's header overrules its client's option.
+        Of two spellings the one in lower case wins, so that a request's header overrules its
+        client's option.
         """
-        values = {name.lower(): value for name, value in sorted(labels.items()) if value}
-        return {name: values[name.lower()] for name in self.labels if name.lower() in values}
+        values = {label_name(name): value for name, value in sorted(labels.items()) if value}
+        return {name: values[name] for name in self.labels if name in values}
+
+
+def label_name(spelling: str) -> str:
+    """Like a header's name, it has no letter case, and no spaces at its ends."""
+    return spelling.strip().lower()
+
+
+def dimension(spelling: str) -> str:
+    """What spend is limited, grouped or filtered by, such as "model" or "label:user"."""
+    kind, colon, name = spelling.partition(":")
+    return label_name(kind) + colon + label_name(name)
 
 
 def spend_settings(ledger: LedgerSpec | None, specs: list[BudgetSpec] | None) -> SpendSettings:
     ledger = ledger or LedgerSpec()
     budgets = tuple(spec.budget() for spec in dict.fromkeys(specs or ()))
-    labels = {*ledger.labels, *(budget.label for budget in budgets if budget.label)}
+    labels = {*map(label_name, ledger.labels), *(each.label for each in budgets if each.label)}
     return SpendSettings(ledger, budgets, tuple(sorted(labels)))
 
 

@@ -73,6 +73,8 @@ class Ticket(Record, frozen=True):
     labels: Annotated[dict[Label, Label], Meta(max_length=8)] = msgspec.field(default_factory=dict)
     past_cap: bool = False  # its session came after the tenant's `max_sessions`
     outlook: Outlook | None = None  # set with `will_fit`
+    call_mark: Count = 0  # as in `Query`
+    answers: Count = 1  # as in `Prompt`
 
     @property
     def key(self) -> AnchorKey:

@@ -1,6 +1,7 @@
 """One call of Fit: find what is known, apply remedies, and either ask for a summary or answer."""
 
 import asyncio
+import zlib
 from collections.abc import Sequence
 from functools import partial
 
@@ -84,7 +85,10 @@ class Fitter(Struct):
             )
         _check(query, options)
         keys, measurer = session_keys(tenant.name, query.session_id), self.decider.measurer
-        subject = await measurer.open(tenant, keys, replace(query, will_fit=True))
+        # A caller keeps its id through the rounds of one fitting, and when it repeats one.
+        call_mark = zlib.crc32(options.abilities.caller_id.encode())
+        query = replace(query, will_fit=True, call_mark=call_mark)
+        subject = await measurer.open(tenant, keys, query)
         priced = await measurer.price(subject)
         setting = Setting(self.decider, self.shelf, self.skims, subject, priced, sent.body, options)
         await setting.read_history(self.digester)

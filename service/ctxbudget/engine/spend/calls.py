@@ -7,6 +7,7 @@ from ctxbudget.core.spend.figures import Purpose
 from ctxbudget.core.stored.ticket import Ticket
 from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.engine.keys import SessionKeys, check_id, check_labels, session_keys
+from ctxbudget.engine.names import id_within_limits
 from ctxbudget.engine.spend import places
 from ctxbudget.tenants import Tenant, TenantModel
 
@@ -38,6 +39,7 @@ class Call(NamedTuple):
     purpose: Purpose
     input_estimate: int = 0
     reservation_key: str = ""
+    output_limit: int | None = None
 
 
 def checked_call(
@@ -50,8 +52,8 @@ def checked_call(
 ) -> Call:
     reservation_key = ""
     if tenant.spend.budgets:
-        name, member = tenant.name, keys.member
-        reservation_key = places.reservation_key(name, member, ticket.model, ticket.pricing_state)
+        request = (ticket.model, ticket.pricing_state, ticket.call_mark)
+        reservation_key = places.reservation_key(tenant.name, keys.member, request)
     return Call(
         session_id=session_id,
         keys=keys,
@@ -63,6 +65,7 @@ def checked_call(
         purpose=purpose,
         input_estimate=ticket.tokens,
         reservation_key=reservation_key,
+        output_limit=ticket.granted_output,
     )
 
 
@@ -73,10 +76,9 @@ def unchecked_call(tenant: Tenant, session_id: str, sent: UncheckedCall, purpose
     if not 0 < len(sent.id.encode()) <= MAX_CALL_ID_BYTES:
         cause = f"missing, or longer than the limit of {MAX_CALL_ID_BYTES} bytes"
         raise InvalidInputError("unchecked.id", cause)
-    spelling, host = sent.model.strip() or UNNAMED_MODEL, sent.host.strip()
-    check_id("unchecked.model", spelling)
-    if host:
-        check_id("unchecked.host", host)
+    # A name that Decide would refuse may be the very reason that the call went unchecked.
+    spelling = id_within_limits(sent.model.strip() or UNNAMED_MODEL)
+    host = id_within_limits(sent.host.strip())
     keys, model = session_keys(tenant.name, session_id), tenant.model(spelling, host)
     estimate = min(sent.text_bytes // BYTES_PER_TOKEN, MAX_TOKENS)
     return Call(session_id, keys, sent.id, model, spelling, host, sent.labels, purpose, estimate)

@@ -5,12 +5,13 @@ session's receipts in the same step as it adds the figures, so a charge may be r
 by the client, by another replica, or from the backlog here, where it waits if the store fails.
 
 One ticket with two different usages is two calls, as when a broken stream is sent again. An error
-with no usage costs nothing. An answer with no usage costs our own count of its input, unless its
-ticket has already been charged.
+with no usage and no output costs nothing. An answer with no usage costs our own count of its input
+and of the output that arrived, unless its ticket has already been charged.
 """
 
 import asyncio
 import time
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from ctxbudget.core.usage import Extras, Report, TokenUsage
 from ctxbudget.engine.events import Events
 from ctxbudget.engine.keys import SessionKeys
 from ctxbudget.engine.spend import places
-from ctxbudget.engine.spend.calls import Call
+from ctxbudget.engine.spend.calls import BYTES_PER_TOKEN, Call
 from ctxbudget.store.ledger import RECEIPT_LENGTH, Charge, Ledger
 from ctxbudget.store.shards import Shards
 from ctxbudget.tenants import Tenant
@@ -60,24 +61,28 @@ def bill_for(tenant: Tenant, call: Call, report: Report) -> Bill:
     if usage and (usage.prompt_tokens or usage.output_tokens):
         counts = (usage.prompt_tokens, usage.output_tokens)
         receipt += places.digest(counts, length=RECEIPT_LENGTH - _CALL_MARK_LENGTH)
-        figures = _figures(tenant, call, usage, report.extras, now_ns)
-    elif report.failure:
+        figures = _figures(tenant, call, report, now_ns)
+    elif report.failure and not report.uncounted_bytes:
         figures = None
     else:
-        figures = _figures(tenant, call, TokenUsage(), None, now_ns)
+        figures = _figures(tenant, call, replace(report, extras=None), now_ns)
     return Bill(tenant, call, Charge(entry, today, receipt, figures, call.reservation_key), now_ns)
 
 
-def _figures(
-    tenant: Tenant, call: Call, usage: TokenUsage, extras: Extras | None, now_ns: int
-) -> Figures:
-    billed, *_, service_tier, speed = extras or _NO_EXTRAS
-    usage, estimate = billed or usage, 0
+def _figures(tenant: Tenant, call: Call, report: Report, now_ns: int) -> Figures:
+    billed, *_, service_tier, speed = report.extras or _NO_EXTRAS
+    usage, estimate = billed or report.usage or TokenUsage(), 0
     if not usage.prompt_tokens:
         estimate = call.input_estimate
         usage = TokenUsage(estimate, 0, 0, usage.output_tokens, usage.reasoning_tokens)
+    written = report.uncounted_bytes // BYTES_PER_TOKEN
+    if report.unfinished:  # no report will tell of its output, and the budgets must hold
+        written = call.output_limit or tenant.policy("").response_reserve_tokens
+    if written > usage.output_tokens:
+        estimate += written - usage.output_tokens
+        usage = replace(usage, output_tokens=written)
     price = tenant.price(call.spelling, call.host, now_ns, service_tier, speed)
-    usd = price.cost(usage, extras) if price else None
+    usd = price.cost(usage, report.extras) if price else None
     return figures_of_call(usage, usd, call.purpose, estimated_tokens=estimate)
 
 

@@ -29,6 +29,7 @@ def forecast_claim(subject: Subject, priced: Priced, keys: SessionKeys) -> Claim
         tokens = base.upper_bound * _COUNTED + max(0, local - base.local) * _UNCOUNTED
     asked = subject.query.max_output or prompt.max_output_tokens or (base and base.max_output)
     output = asked or _without_a_limit(subject, subject.policy.response_reserve_tokens)
+    output *= subject.answers
     return _claim(subject, keys, priced.state, int(tokens) + _UNSEEN_TOKENS, output)
 
 
@@ -37,6 +38,7 @@ def claim_of(subject: Subject, estimated: Estimated, verdict: Verdict, keys: Ses
     output = facts.max_output or _without_a_limit(subject, facts.budget.response_reserve)
     if verdict.max_output and not subject.observing:
         output = min(output, verdict.max_output)
+    output *= subject.answers
     return _claim(subject, keys, estimated.priced.state, facts.measurement.upper_bound, output)
 
 
@@ -58,7 +60,7 @@ def unread_claim(tenant: Tenant, query: Query, keys: SessionKeys, subject: Subje
         labels=query.labels,
         spelling=subject.spelling if subject else "",
         host=subject.model.profile.host if subject else "",
-        reservation_key=reservation_key(tenant.name, keys.member, "", b""),
+        reservation_key=reservation_key(tenant.name, keys.member, ("", b"", 0)),
         input_tokens=1,
         output_tokens=0,
         observing=query.observe or bool(policy and policy.observe),
@@ -104,13 +106,14 @@ def _claim(
     subject: Subject, keys: SessionKeys, pricing_state: bytes, input_tokens: int, output_tokens: int
 ) -> Claim:
     tenant, model = subject.tenant, subject.model
+    request = (model.name, pricing_state, subject.query.call_mark)
     return Claim(
         tenant=tenant,
         keys=keys,
         labels=subject.query.labels,
         spelling=subject.spelling,
         host=model.profile.host,
-        reservation_key=reservation_key(tenant.name, keys.member, model.name, pricing_state),
+        reservation_key=reservation_key(tenant.name, keys.member, request),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
         observing=subject.observing,

@@ -60,9 +60,12 @@ def session_account_key(tenant: str, member: str) -> str:
     return f"{ledger_key(tenant)}:{member}"
 
 
-def reservation_key(tenant: str, member: str, model: str, pricing_state: bytes) -> str:
-    """The same for a request that is asked about twice, so that it is reserved for once."""
-    return f"{ledger_key(tenant)}:call:{digest(member, model, pricing_state)}"
+def reservation_key(tenant: str, member: str, request: tuple[str, bytes, int]) -> str:
+    """`request` is its model, its pricing state and its `Query.call_mark`.
+
+    A request that is asked about twice under one mark is reserved for once.
+    """
+    return f"{ledger_key(tenant)}:call:{digest(member, *request)}"
 
 
 class Terms(NamedTuple):

@@ -21,6 +21,8 @@ from ctxbudget.core.spend.budgets import (
     today_at,
 )
 from ctxbudget.core.spend.figures import Figures, total, weight
+from ctxbudget.core.spend.settings import dimension
+from ctxbudget.engine import names
 from ctxbudget.engine.spend import places
 from ctxbudget.store.ledger import OVERFLOW, Ledger
 from ctxbudget.store.shards import Shards
@@ -66,6 +68,7 @@ class Statements:
         self._ledger, self._shards = ledger, shards
 
     async def statement(self, tenants: Sequence[Tenant], query: SpendQuery) -> Statement:
+        query = _as_kept(query)
         _check(tenants, query)
         by_session = "session" in query.group_by or "session" in query.where
         today = today_at(time.time_ns()).day
@@ -79,11 +82,12 @@ class Statements:
         for tenant in tenants:
             kept = tenant.spend.ledger.session_days if by_session else tenant.spend.ledger.days
             firsts.append(max(asked_since, today - kept + 1))
+            own = _in_terms_of(tenant, query)
             for start in range(firsts[-1], until + 1, _DAYS_AT_ONCE):
                 days = range(start, min(start + _DAYS_AT_ONCE, until + 1))
                 found = await asyncio.gather(*(self._rows(tenant, day, by_session) for day in days))
                 for day, rows in zip(days, found, strict=True):
-                    await _add_up(sums, query, tenant.name, date_of(day).isoformat(), rows)
+                    await _add_up(sums, own, tenant.name, date_of(day).isoformat(), rows)
 
         dated = [at for at, name in enumerate(query.group_by) if name in ("day", "month")]
         ordered = sorted(
@@ -118,6 +122,22 @@ class Statements:
         return await self._shards.require("read", register, self._ledger.rows(register))
 
 
+def _as_kept(query: SpendQuery) -> SpendQuery:
+    """Names and values are asked for as a call gave them, and kept in one spelling and length."""
+    where = {}
+    for spelling, value in query.where.items():
+        name = dimension(spelling)
+        shorten = names.value_within_limits if name.startswith(LABEL) else names.id_within_limits
+        where[name] = shorten(value)
+    return query._replace(group_by=[dimension(each) for each in query.group_by], where=where)
+
+
+def _in_terms_of(tenant: Tenant, query: SpendQuery) -> SpendQuery:
+    if not (spelling := query.where.get("model")):
+        return query
+    return query._replace(where={**query.where, "model": tenant.model(spelling).name})
+
+
 async def _add_up(
     sums: dict[Group, Figures],
     query: SpendQuery,
@@ -147,10 +167,10 @@ def _check(tenants: Sequence[Tenant], query: SpendQuery) -> None:
         raise InvalidInputError("limit", f"above the limit of {MAX_ROWS:,}")
     labels = sorted({LABEL + name for tenant in tenants for name in tenant.spend.labels})
     known = [*DIMENSIONS, *labels]
-    for field, names in (("group_by", query.group_by), ("where", query.where)):
-        if len(names) > len(known) or len(set(names)) < len(names):
+    for field, asked in (("group_by", query.group_by), ("where", query.where)):
+        if len(asked) > len(known) or len(set(asked)) < len(asked):
             raise InvalidInputError(field, "names something twice")
-        for name in names:
+        for name in asked:
             if name.startswith(LABEL) and name not in known:
                 cause = "is not kept; list it under `ledger.labels` in the tenant's config"
                 raise InvalidInputError(field, f"{name[:64]!r} {cause}")

@@ -16,6 +16,7 @@ FORMAT = WireFormat(
     inner_signs=frozenset({"functionCall", "functionResponse"}),
     pair_results=pair_by_position,
     max_output_paths=request.in_config("maxOutputTokens"),
+    answer_count_paths=request.in_config("candidateCount"),
     thinking_budget_paths=request.in_config("thinkingConfig", "thinkingBudget"),
     media_detail_paths=request.in_config("mediaResolution"),
     lone_message=True,

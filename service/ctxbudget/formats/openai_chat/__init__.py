@@ -20,6 +20,7 @@ FORMAT = WireFormat(
     body_signs=frozenset({"functions", "response_format", "tools"}),
     inner_signs=frozenset({"image_url", "tool_calls", "tool_call_id", "function", "developer"}),
     max_output_paths=(("max_completion_tokens",), ("max_tokens",), ("options", "num_predict")),
+    answer_count_paths=(("n",),),
     context_window_paths=(("options", "num_ctx"),),
     thinking_budget_paths=(
         ("thinking", "budget_tokens"),
