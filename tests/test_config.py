@@ -103,3 +103,22 @@ def test_an_empty_file_gives_the_default_tenant():
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(ConfigError, match=r"absent\.yaml: No such file"):
         load([tmp_path / "absent.yaml"])
+
+
+@pytest.mark.parametrize("written", ["50000", "50_000", "050000", "5e4", "5.0e+4", '"50000"'])
+def test_a_limit_is_read_as_people_write_it(written):
+    budget = f"{{per: Tenant, period: Day, in_outage: Refuse, tokens: {written}}}"
+    [budget] = read(f"tenants: {{t: {{budgets: [{budget}]}}}}").tenants["t"].spend.budgets
+    assert (budget.name, budget.refuse_in_outage) == ("50,000 tokens a day for the tenant", True)
+
+
+@pytest.mark.parametrize("written", ["50,000", "1,000,000"])
+def test_a_number_with_commas_is_refused_for_them(written):
+    with pytest.raises(ConfigError, match="line 1: write a number without commas"):
+        read(f"tenants: {{t: {{budgets: [{{per: tenant, tokens: {written}}}]}}}}")
+
+
+def test_one_user_gets_the_settings_of_a_files_only_tenant_though_it_has_no_key():
+    assert read("tenants: {acme: {}}").tenant_for_one_user(None).name == "acme"
+    assert read("tenants: {acme: {}, bolt: {}}").tenant_for_one_user(None).name == "default"
+    assert read("tenants: {acme: {}}").tenant_for_one_user("bolt") is None

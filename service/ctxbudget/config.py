@@ -110,12 +110,24 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode):
+                # Between braces, the comma of 50,000 ends the entry and begins another.
+                if node.flow_style and key.value[:1].isdecimal() and value.value == "":
+                    line = key.start_mark.line + 1
+                    raise ConfigError(f"line {line}: write a number without commas, as 50_000")
                 if key.value in seen:
                     raise ConfigError(f"line {key.start_mark.line + 1}: {key.value!r} is repeated")
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> int:
+        """To YAML 1.1 a number with a leading zero is octal, so 050000 would be 20,480."""
+        digits = node.value.replace("_", "")
+        return int(digits) if digits.isdecimal() else super().construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
 
 
 def read_files(paths: Sequence[Path]) -> dict[Path, bytes]:
@@ -153,7 +165,8 @@ def _overlay(base: Any, top: Any) -> Any:
 
 def _convert(value: Any, spec: type[T], where: str) -> T:
     try:
-        return msgspec.convert({} if value is None else value, spec)
+        # YAML 1.1 takes 1e6 for text, so text may stand for a number.
+        return msgspec.convert({} if value is None else value, spec, strict=False)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at `$")
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
@@ -181,6 +194,7 @@ def _build(file: FileSpec, home: Path) -> Config:
     """`home` is the folder that relative paths start from."""
     policies = _policies(file.policies, BUILT_IN, "policies")
     specs = _entries(file.tenants, TenantSpec, "tenants")
+    declared = tuple(specs)
     if not any([file.operator_keys, file.admin_keys, *(spec.api_keys for spec in specs.values())]):
         specs.setdefault(DEFAULT_TENANT, TenantSpec())
     taken: dict[str, str] = {}
@@ -191,7 +205,7 @@ def _build(file: FileSpec, home: Path) -> Config:
         tenants[name] = tenant = _tenant(name, spec, file, policies, home)
         for digest in _digests(spec.api_keys, f"tenants.{name}.api_keys", taken):
             by_digest[digest] = tenant
-    return Config(tenants, by_digest, frozenset(operators), frozenset(admins))
+    return Config(tenants, by_digest, frozenset(operators), frozenset(admins), declared)
 
 
 def _digests(keys: list[str] | None, where: str, taken: dict[str, str]) -> list[str]:

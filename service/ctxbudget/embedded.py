@@ -18,7 +18,7 @@ from ctxbudget.config import ConfigError, load
 from ctxbudget.engine import Engine
 from ctxbudget.server.handlers import Handlers
 from ctxbudget.server.statuses import status_of
-from ctxbudget.tenants import DEFAULT_TENANT, Tenant
+from ctxbudget.tenants import Tenant
 from ctxbudget.v1 import budget_pb2 as pb
 
 
@@ -32,11 +32,10 @@ class CallError(Exception):
 
 def tenant_from(files: Sequence[str | os.PathLike[str]], name: str | None) -> Tenant:
     """The named tenant of a config, or its only one. Raises ConfigError, a ValueError."""
-    tenants = load([Path(file) for file in files]).tenants
-    name = name or (next(iter(tenants)) if len(tenants) == 1 else DEFAULT_TENANT)
-    if name not in tenants:
-        raise ConfigError(f"tenant: choose one of {', '.join(tenants)}")
-    return tenants[name]
+    config = load([Path(file) for file in files])
+    if tenant := config.tenant_for_one_user(name):
+        return tenant
+    raise ConfigError(f"tenant: choose one of {', '.join(config.tenants)}")
 
 
 class EmbeddedService:

@@ -124,6 +124,12 @@ class Config:
     tenants_by_digest: Mapping[str, Tenant] = field(default_factory=dict)
     operator_digests: frozenset[str] = frozenset()
     admin_digests: frozenset[str] = frozenset()
+    declared: tuple[str, ...] = ()  # the tenants that it names. With no keys, `default` is added
+
+    def tenant_for_one_user(self, name: str | None) -> Tenant | None:
+        """Where no key says whose settings to use: the named tenant, or else the only one."""
+        only = self.declared[0] if len(self.declared) == 1 else DEFAULT_TENANT
+        return self.tenants.get(name or only)
 
     @property
     def has_keys(self) -> bool:

@@ -57,8 +57,10 @@ def test_a_new_key_passes_the_config_check_and_its_mapping_prices(run, tmp_path)
     assert made["key"] not in run("keygen")
     path = tmp_path / "config.yaml"
     settings = {"api_keys": [made["digest"]], "models": {"mine": {"context_window": 9_000}}}
+    settings["budgets"] = [{"per": "label:user", "usd": 5}]
     path.write_text(json.dumps({"tenants": {"acme": settings}}))
-    assert "tenant acme: keys 1" in run("config", "check", path)
+    checked = run("config", "check", path)
+    assert "tenant acme: keys 1" in checked and "budget: $5.00 for each user" in checked
     assert "9,000 (config)" in run(
         "estimate", "--config", path, "--model", "Mine", input=encode(CHAT)
     )

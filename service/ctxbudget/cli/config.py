@@ -28,5 +28,9 @@ def check(files: tuple[Path, ...]) -> None:
             f"  tenant {tenant.name}: keys {keys}, policy {tenant.default_policy}, "
             f"mapped models {len(tenant.models)}, added policies: {policies}"
         )
+        for budget in tenant.spend.budgets:
+            click.echo(
+                f"    budget: {budget.name}{', which only warns' if budget.warn_only else ''}"
+            )
     if not config.has_keys:
         click.echo("It has no API keys, so every call is tenant 'default'.")

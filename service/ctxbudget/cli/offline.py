@@ -7,7 +7,7 @@ import click
 
 from ctxbudget.cli.display import failure
 from ctxbudget.config import ConfigError, load
-from ctxbudget.tenants import DEFAULT_TENANT, Tenant
+from ctxbudget.tenants import Tenant
 
 
 def config_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -20,10 +20,9 @@ def config_options(function: Callable[..., None]) -> Callable[..., None]:
 
 def configured_tenant(files: tuple[Path, ...], name: str | None) -> Tenant:
     try:
-        tenants = load(files).tenants
+        config = load(files)
     except ConfigError as error:
         raise failure(error) from None
-    name = name or (next(iter(tenants)) if len(tenants) == 1 else DEFAULT_TENANT)
-    if name not in tenants:
-        raise failure(f"--tenant: choose one of {', '.join(tenants)}")
-    return tenants[name]
+    if tenant := config.tenant_for_one_user(name):
+        return tenant
+    raise failure(f"--tenant: choose one of {', '.join(config.tenants)}")

@@ -30,7 +30,8 @@ def _as_the_clients(name: str, text: str, **more: Any) -> click.Option:
 def _labels(_context: object, _option: object, pairs: tuple[str, ...]) -> dict[str, str]:
     if not all("=" in pair[1:] for pair in pairs):
         raise click.BadParameter("write NAME=VALUE")
-    return dict(pair.split("=", 1) for pair in pairs)
+    named = (pair.split("=", 1) for pair in pairs)
+    return {name.strip(): value.strip() for name, value in named}
 
 
 # Each is the option of the same name of AsyncClient.transport.
