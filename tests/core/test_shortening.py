@@ -40,6 +40,28 @@ def test_json_keeps_its_keys_and_its_short_values(indent):
     assert re.match(rf'[,\s]*{{\s*"id": {len(first)},', text[read_ref(note).offset :])
 
 
+@pytest.mark.parametrize(("before", "after"), [("\ufeff", ""), ("", "\n\n<note>Hurry.</note>")])
+def test_json_stays_json_beside_a_byte_order_mark_or_a_harnesss_note(before, after):
+    short = shortened(before + json.dumps({"a": LOG, "next_page": 7, "b": LOG}) + after, 2000)
+    assert short.endswith(after)
+    assert json.loads(short.removesuffix(after))["next_page"] == 7
+
+
+def test_json_inside_a_string_stays_json_and_its_ref_leads_on():
+    text = json.dumps({"status": 200, "body": json.dumps(PAGE)})
+    page = json.loads(json.loads(shortened(text, 2000))["body"])
+    *first, note, _ = page["items"]
+    assert page["next_page"] == "cursor-77"
+    assert text[read_ref(note).offset :].startswith(f', {{\\"id\\": {len(first)},')
+
+
+def test_the_rows_that_stay_of_a_large_table_keep_their_values():
+    table = {f"key{number}": f"value {number} " * 12 for number in range(3_000)}
+    short = json.loads(shortened(json.dumps(table), 4000))
+    assert "keys left out" in short.pop("...")
+    assert len(short) > 20 and short.items() <= table.items()
+
+
 def test_numbers_in_json_keep_their_spelling():
     text = '{"price": 1.10, "id": 123456789012345678901234567890, "body": "%s"}' % ("word " * 900)
     assert shortened(text, 400).startswith('{"price":1.10,"id":123456789012345678901234567890,')

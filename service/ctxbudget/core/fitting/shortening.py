@@ -5,7 +5,9 @@ between lines where it has them, and the note says which line comes next.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 
 import msgspec
 from msgspec import Raw
@@ -44,9 +46,12 @@ def shortened(text: str, longest: int, stretch: tuple[int, int] | None = None) -
     longest = max(longest, SHORTEST_TEXT)
     if len(text) <= longest + _NOTE_LENGTH:
         return text
-    if _is_json(text):
-        value = text.strip()
-        return _JsonShortener(whole).shorten(value, whole.index(value[0], start), longest, depth=0)
+    if value := _leading_json(text):
+        at = whole.index(value[0], start)
+        # What a harness adds after a result stays after it.
+        rest = shortened(whole, longest // 4, (at + len(value), start + len(text))).rstrip()
+        shortener = _JsonShortener(whole, partial(write_ref, digest_of(whole)))
+        return shortener.shorten(value, at, max(SHORTEST_TEXT, longest - len(rest)), 0) + rest
 
     head_end, tail_start = longest - longest // 2, len(text) - longest // 2
     # Whole lines are worth losing a little of each end for.
@@ -62,6 +67,18 @@ def shortened(text: str, longest: int, stretch: tuple[int, int] | None = None) -
     return f"{head}\n{note}\n{text[tail_start:]}"
 
 
+def _leading_json(text: str) -> str:
+    """The object or array that makes up a text, or most of it from its start. Otherwise empty."""
+    value = text.lstrip("\ufeff").strip()
+    if _is_json(value):
+        return value
+    with suppress(ValueError, RecursionError):
+        value = value[: json.JSONDecoder().raw_decode(value)[1]]
+        if 3 * len(value) > 2 * len(text) and _is_json(value):
+            return value
+    return ""
+
+
 def _is_json(text: str) -> bool:
     try:
         _split(text)
@@ -70,18 +87,26 @@ def _is_json(text: str) -> bool:
     return True
 
 
+def _whole_ones(sizes: list[int], longest: int) -> int:
+    """How many of the first values fit whole beside a note and the last. One at least."""
+    room, first = longest - _JSON_NOTE_LENGTH - sum(sizes[-1:]), 0
+    while first < len(sizes) - 1 and (room := room - sizes[first] - 1) >= 0:
+        first += 1
+    return max(first, 1)
+
+
 class _JsonShortener:
     """Works on the text of values, so that numbers and all that stays keep their spelling."""
 
-    def __init__(self, text: str) -> None:
-        self._text, self._digest = text, digest_of(text)
+    def __init__(self, text: str, ref_at: Callable[[int], str]) -> None:
+        self._text, self._ref_at = text, ref_at
 
     def shorten(self, value: str, at: int, longest: int, depth: int) -> str:
         """`value` stands at the offset `at` of the whole text."""
         if len(value) <= max(longest, _JSON_NOTE_LENGTH):
             return value
         if value[0] == '"':
-            return self._string(value, at, longest)
+            return self._string(value, at, longest, depth)
         if value[0] not in "{[" or depth == _DEEPEST:
             return f'"{self._note(len(value), "characters", at)}"'
         children = _split(value)
@@ -90,22 +115,28 @@ class _JsonShortener:
             return "{" + self._members(keys, list(children.values()), at, longest, depth) + "}"
         return "[" + self._items(children, at, longest, depth) + "]"
 
-    def _string(self, value: str, at: int, longest: int) -> str:
+    def _string(self, value: str, at: int, longest: int, depth: int) -> str:
         text: str = json.loads(value)
+
+        def as_written(offset: int) -> int:
+            """Where the writer escaped more than it had to, a ref to this repeats a little."""
+            return at + len(json.dumps(text[:offset], ensure_ascii=False)) - 1
+
         # Escapes make a string longer as it is written than as it is read.
-        each = max(0, longest - _JSON_NOTE_LENGTH) * len(text) // len(value) // 2
-        # Where the writer escaped more than it had to, the ref repeats a little of the head.
-        head_length = len(json.dumps(text[:each], ensure_ascii=False)) - 1
-        note = self._note(len(text) - 2 * each, "characters", at + head_length)
-        kept = text[:each] + note + text[len(text) - each :]
+        if depth < _DEEPEST and longest >= SHORTEST_TEXT and _is_json(inner := text.strip()):
+            shortener = _JsonShortener(text, lambda offset: self._ref_at(as_written(offset)))
+            room = longest * len(text) // len(value)
+            kept = shortener.shorten(inner, text.index(inner[0]), room, depth + 1)
+        else:
+            each = max(0, longest - _JSON_NOTE_LENGTH) * len(text) // len(value) // 2
+            note = self._note(len(text) - 2 * each, "characters", as_written(each))
+            kept = text[:each] + note + text[len(text) - each :]
         return json.dumps(kept, ensure_ascii=value.isascii())
 
     def _items(self, items: list[Raw], at: int, longest: int, depth: int) -> str:
         """The first items and the last. Few whole ones say more than many that are cut."""
-        room, first = longest - _JSON_NOTE_LENGTH - sum(map(len, items[-1:])), 0
-        while first < len(items) - 1 and (room := room - len(items[first]) - 1) >= 0:
-            first += 1
-        return self._keep(None, items, max(first, 1), at, longest, depth)
+        first = _whole_ones([len(item) for item in items], longest)
+        return self._keep(None, items, first, at, longest, depth)
 
     def _members(
         self, keys: list[str], values: list[Raw], at: int, longest: int, depth: int
@@ -118,6 +149,9 @@ class _JsonShortener:
             if room < 0:
                 break
             first += 1
+        if 2 * first < len(keys):  # it is a table, whose rows are of no use without their values
+            sizes = [len(key) + len(value) for key, value in zip(keys, values, strict=True)]
+            first = _whole_ones(sizes, longest)
         return self._keep(keys, values, first, at, longest, depth)
 
     def _keep(
@@ -151,4 +185,4 @@ class _JsonShortener:
         return ",".join(written)
 
     def _note(self, count: int, what: str, at: int) -> str:
-        return f"[... {count:,} {what} left out; ref {write_ref(self._digest, at)} ...]"
+        return f"[... {count:,} {what} left out; ref {self._ref_at(at)} ...]"
