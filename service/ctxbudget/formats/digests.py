@@ -25,7 +25,7 @@ from ctxbudget.core.conversation import (
 from ctxbudget.core.views.history import Digested, History, Kind, Mark, Strength
 from ctxbudget.formats.cache_markers import without_markers
 from ctxbudget.formats.requests import RequestPrompt
-from ctxbudget.jsontext.decoding import decode
+from ctxbudget.jsontext.decoding import decode, encode
 from ctxbudget.jsontext.shape import ShapeError
 
 # CPython's memory for a message's digests, their key and their place in a table.
@@ -37,6 +37,7 @@ _LINKED_MEDIA_SIZE = 1_000
 # The settings that can hold text which a summary might repeat.
 _SHOWN_SLOTS = frozenset(
     {Slot.SYSTEM, Slot.TOOLS, Slot.STORED_CONTENT, Slot.DOCUMENTS, Slot.UNKNOWN_FIELDS}
+    | {Slot.SERVER_TOOLS}
 )
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
@@ -82,6 +83,8 @@ class Digester:
             if (digest := recent.get(key)) is None:
                 digest = recent[key] = _digest_setting(prompt, name)
             settings.update(digest)
+        if objects := prompt.open_objects():
+            settings.update(_encode_sorted(decode(encode(objects), 0)))
         scope = _hash(ascii((tenant, int(prompt.format), host, session_name)))
         return History(scope, settings.digest(), messages)
 

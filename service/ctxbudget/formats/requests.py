@@ -94,7 +94,7 @@ class RequestPrompt(Prompt):
         self.format, self.wire_format, self.fields = wire_format.id, wire_format, fields
         self._check_format()
         self.messages = self._split_messages()
-        self.settings = self._split_settings()
+        self.settings, self._unknown = self._split_settings()
         if wire_format.chain_paths:
             self.chainable = not wire_format.chain_opt_in or wire_format.chain_opt_in in fields
             path, link = self._find(wire_format.chain_paths)
@@ -141,6 +141,23 @@ class RequestPrompt(Prompt):
     def pair_results(self, messages: list[PricedMessage]) -> list[PricedMessage]:
         return self.wire_format.pair_results(messages)
 
+    def open_objects(self) -> Object:
+        """What a host may show its model from fields that we do not read, however small.
+
+        Plain strings and metadata are left out, as they hold the ids that change at every call.
+        """
+        found = {
+            key: each
+            for key, each in self._unknown.items()
+            if not (isinstance(each, str) or key.lower().endswith("metadata"))
+        }
+        for key in self.wire_format.template_keys & self.fields.keys():
+            if isinstance(options := decode(self.settings[key], 0), dict):
+                found[key] = {
+                    name: each for name, each in options.items() if type(each) is not bool
+                }
+        return {key: each for key, each in found.items() if each}
+
     def _check_format(self) -> None:
         own = self.wire_format
         if own.messages_key in self.fields:
@@ -170,7 +187,8 @@ class RequestPrompt(Prompt):
             return [encode(messages)]
         raise ShapeError("must be an array", key)
 
-    def _split_settings(self) -> dict[str, bytes]:
+    def _split_settings(self) -> tuple[dict[str, bytes], Object]:
+        """Those that are priced, and the fields that no reader knows."""
         own = self.wire_format
         settings, unknown = {}, {}
         for key, value in self.fields.items():
@@ -187,7 +205,7 @@ class RequestPrompt(Prompt):
                 settings[_UNKNOWN_FIELDS] = sent
             else:
                 decode(sent, 0)
-        return settings
+        return settings, unknown
 
     def _find(self, paths: tuple[Path, ...]) -> tuple[str, Any]:
         for path in paths:

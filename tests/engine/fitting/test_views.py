@@ -255,6 +255,38 @@ def test_no_text_of_one_conversation_reaches_another(caller, format):
     assert summarised
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        '{"data_sources": [{"type": "azure_search", "parameters": {"role_information": "%s"}}]}',
+        '{"chat_template_kwargs": {"enable_thinking": false, "user_name": "%s"}}',
+        '{"a_field_of_our_gateway": {"profile": "%s"}}',
+    ],
+)
+def test_private_text_in_any_field_beside_the_messages_keeps_summaries_apart(caller, fields):
+    worker = Worker(caller(), CHAT, lambda asked: b" ".join(SECRET.findall(asked)).decode())
+    for secret in ("secret-1-1", "secret-2-2"):
+        body = write_body(CHAT, long_history(13)) | json.loads(fields % secret)
+        note = json.dumps(worker.send(body).body["messages"]).encode()
+        assert set(SECRET.findall(note)) == {secret.encode()}
+
+
+def test_metadata_that_changes_with_every_request_costs_no_summary(caller):
+    worker, body = Worker(caller(), CHAT), write_body(CHAT, long_history(13))
+    results = [worker.send(body | {"gateway_metadata": {"trace": n}}) for n in range(2)]
+    assert [bool(each.summary_requests) for each in results] == [True, False]
+
+
+def test_two_agents_that_make_the_same_calls_with_no_drawn_ids_have_a_session_each(caller):
+    def session_after(task, steps):
+        turns = [User(task), *(Calls([f"{task} {text(20, step)}"]) for step in range(steps))]
+        return worker.send(write_body(CHAT, turns)).reply.session_id
+
+    worker = Worker(caller(), CHAT)
+    first = session_after("Read the logs.", 20)
+    assert session_after("Read the logs.", 21) == first != session_after("Mend the roof.", 22)
+
+
 def test_two_users_with_one_opening_and_private_system_prompts_share_no_summary(caller):
     worker = Worker(
         caller(), CHAT, lambda asked: SECRET.findall(asked)[0].decode(), keeps_views=True

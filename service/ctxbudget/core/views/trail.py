@@ -97,8 +97,10 @@ def follow(trail: Trail, history: History, found: Found, *, named: bool) -> Stan
         unsettled.append(history.start)
     if not is_proven:
         unsettled += map(compared.shifted, compared.cleared)
+    # Two agents that make the same calls, with no ids, can still be told apart by all the rest.
+    is_another = compared.out_of_step and not is_proven and not _opens_alike(trail.outline, history)
     return Standing(
-        session_id=before.session_id,
+        session_id="" if is_another else before.session_id,
         proof=proof,
         steps=min(before.steps + 1, 2**16),
         appended=not (lasting or compared.cleared or compared.lost_front or compared.out_of_step),
@@ -108,6 +110,14 @@ def follow(trail: Trail, history: History, found: Found, *, named: bool) -> Stan
         unsettled_at=min(unsettled, default=0),
         abandons=before.abandons,
     )
+
+
+def _opens_alike(outline: Outline, history: History) -> bool:
+    old, new = (
+        next((mark.whole for mark in marks if mark.kind is Kind.TYPED), None)
+        for marks in (outline.marks, history.marks)
+    )
+    return old == new
 
 
 def _after_last_answer(outline: Outline) -> int:
