@@ -1,7 +1,7 @@
 """Why a response ended. The formats differ in where they say it, but hardly in the words."""
 
 from ctxbudget.core.usage import Stop
-from ctxbudget.formats.usage_fields import Json, children
+from ctxbudget.formats.usage_fields import Json, children, type_of
 
 _STOPS = {
     "length": Stop.LENGTH,
@@ -26,6 +26,9 @@ _WITHHELD = frozenset(
     {"refusal", "content_filter", "content_filtered", "guardrail_intervened", "error"}
     | {"safety", "recitation", "blocklist", "prohibited_content", "spii"}
 )
+# The model chose to end. Every host has words of its own for the ways in which it could not.
+_ENDED = frozenset({"stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "end"})
+_LAST_EVENTS = ("response.completed", "response.done", "message_stop")
 
 
 def read_stop(events: list[Json]) -> Stop:
@@ -36,6 +39,13 @@ def read_stop(events: list[Json]) -> Stop:
 
 def has_stopped(events: list[Json]) -> bool:
     return bool(_reasons(events))
+
+
+def broke_off(events: list[Json]) -> bool:
+    """Whether an answer ended before its model did. Only a stream has to say that it is whole."""
+    if reasons := _reasons(events):
+        return _ENDED.isdisjoint(reasons)
+    return len(events) > 1 and not any(type_of(each) in _LAST_EVENTS for each in events)
 
 
 def was_withheld(events: list[Json]) -> bool:

@@ -12,7 +12,7 @@ from ctxbudget.core.usage import Stop
 from ctxbudget.formats.cache_markers import markers_in, may_hold_marker
 from ctxbudget.formats.edited_request import Draft, EditedRequest
 from ctxbudget.formats.editing import Editor, Fields
-from ctxbudget.formats.stops import read_stop, was_withheld
+from ctxbudget.formats.stops import broke_off, read_stop, was_withheld
 from ctxbudget.formats.streams import read_events
 from ctxbudget.jsontext.decoding import decode, encode
 
@@ -84,6 +84,7 @@ def _fields(request: EditedRequest, asking: Asking) -> Fields:
 class Answer(NamedTuple):
     text: str
     cut_off: bool  # the output ran out
+    broke_off: bool = False  # it ended early, for that reason or any other
 
 
 def read_answer(editor: Editor, response: bytes) -> Answer:
@@ -95,4 +96,5 @@ def read_answer(editor: Editor, response: bytes) -> Answer:
     replies = [editor.reply(event) for event in events]
     if any(reply.calls_tool for reply in replies) or was_withheld(events):
         return Answer("", cut_off=False)
-    return Answer("".join(reply.text for reply in replies), read_stop(events) is not Stop.ORDINARY)
+    text = "".join(reply.text for reply in replies)
+    return Answer(text, read_stop(events) is not Stop.ORDINARY, broke_off(events))

@@ -93,6 +93,37 @@ def test_a_form_that_the_host_refuses_is_not_tried_there_again(caller):
     assert (len(first.summary_requests), len(second.summary_requests)) == (2, 1)
 
 
+@pytest.mark.parametrize("status", [400, 402])
+def test_a_host_that_takes_no_more_output_than_the_agent_asks_for_gives_a_summary(caller, status):
+    def capped(asked):
+        too_much = json.loads(asked)["max_completion_tokens"] > 300
+        return error(status, "Ask for less.") if too_much else SUMMARY
+
+    body = write_body(CHAT, long_history(13), max_output=300)
+    result = Worker(caller(), CHAT, capped).send(body)
+    assert result.kinds == ["SUMMARIZED"]
+    assert b"in at most 150 words" in result.summary_requests[-1]
+
+
+def test_an_empty_balance_costs_no_history(caller):
+    body = write_body(CHAT, long_history(20), max_output=300)
+    result = Worker(caller(), CHAT, lambda _: error(402, "Pay up.")).send(body)
+    assert result.reply.status == pb.FIT_STATUS_SUMMARY_UNAVAILABLE
+
+
+@pytest.mark.parametrize("opening", ["<summary>", ""])
+@pytest.mark.parametrize("reason", [None, "abort", "insufficient_system_resource"])
+def test_an_answer_that_broke_off_is_asked_for_again(caller, opening, reason):
+    pieces = [
+        {"delta": {"content": opening}},
+        {"delta": {"content": PROSE}, "finish_reason": reason},
+    ]
+    stream = "".join(f"data: {json.dumps({'choices': [each]})}\n\n" for each in pieces)
+    body = write_body(CHAT, long_history(13))
+    result = Worker(caller(), CHAT, in_turn(stream.encode(), SUMMARY)).send(body)
+    assert SUMMARY.encode() in result.reply.body and b"nightly build to" not in result.reply.body
+
+
 def test_a_model_that_reasons_past_the_output_gets_more(caller):
     def reasoning(asked):
         enough = json.loads(asked)["max_completion_tokens"] > 3_000
@@ -310,7 +341,8 @@ def test_summary_calls_that_fail_while_the_request_fits_back_off(caller, options
     assert 2 <= len(worker.asked) <= 6
 
 
-def test_a_summary_model_is_asked_first_and_the_agents_own_if_that_is_refused(caller):
+@pytest.mark.parametrize("status", [404, 403, 429])
+def test_a_summary_model_is_asked_first_and_the_agents_own_if_that_is_refused(caller, status):
     body = write_body(CHAT, long_history(13)) | {"model": "gpt-4o", "temperature": 0}
     cheap = Worker(caller(), CHAT).send(body, summary_model="gpt-4o-mini")
     assert [json.loads(each)["model"] for each in cheap.summary_requests] == ["gpt-4o-mini"]
@@ -319,7 +351,7 @@ def test_a_summary_model_is_asked_first_and_the_agents_own_if_that_is_refused(ca
     ]
 
     def without_it(asked):
-        return error(404, "No such model.") if b'"gone"' in asked else SUMMARY
+        return error(status, "Not that model.") if b'"gone"' in asked else SUMMARY
 
     missing = Worker(caller(), CHAT, without_it).send(body, summary_model="gone")
     assert (missing.kinds, json.loads(missing.summary_requests[-1])["model"]) == (

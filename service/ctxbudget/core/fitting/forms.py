@@ -28,10 +28,16 @@ class Form(Struct, frozen=True, array_like=True):
     shape: Shape
     streamed: bool
     other_model: bool = False  # it goes to the `summary_model`
+    own_limit: bool = False  # it keeps the agent's output limit, and asks for a shorter summary
 
 
-def ladder(streaming: Streaming, *, agent_streams: bool, has_other_model: bool) -> list[Form]:
-    """Another model shares neither the agent's cache nor its settings, so it is asked plainly."""
+def ladder(
+    streaming: Streaming, *, agent_streams: bool, has_other_model: bool, has_low_limit: bool
+) -> list[Form]:
+    """Another model shares neither the agent's cache nor its settings, so it is asked plainly.
+
+    `has_low_limit` says that a summary call asks for more output than the agent does.
+    """
     if streaming is Streaming.NEVER or not (agent_streams or streaming is Streaming.BY_URL):
         ways = [False]
     else:
@@ -44,6 +50,8 @@ def ladder(streaming: Streaming, *, agent_streams: bool, has_other_model: bool) 
             *(Form(shape, ways[0]) for shape in Shape),
             *(Form(Shape.PLAIN, w) for w in ways[1:]),
         ]
+    if has_low_limit:
+        own += [Form(Shape.QUOTED, streamed, own_limit=True) for streamed in ways]
     return [*other, *own] if has_other_model else own
 
 
@@ -56,4 +64,14 @@ def after_refusal(forms: list[Form], form: Form) -> Form | None:
 def after_useless_answer(forms: list[Form], form: Form) -> Form:
     """The host took the request, so only its shape changes. The plainest is simply tried again."""
     following = forms[forms.index(form) + 1 :]
-    return next((each for each in following if each.streamed == form.streamed), form)
+    alike = (each for each in following if each.streamed == form.streamed and not each.own_limit)
+    return next(alike, form)
+
+
+def after_lockout(forms: list[Form], form: Form, *, for_its_price: bool) -> Form | None:
+    """The agent's own model may be open to it, and its own output limit within its means."""
+    following = forms[forms.index(form) + 1 :]
+    if form.other_model:
+        return next(each for each in following if not each.other_model)
+    cheaper = (each for each in following if each.own_limit and each.streamed == form.streamed)
+    return next(cheaper, None) if for_its_price else None

@@ -9,6 +9,9 @@
 | met a server error or a timeout        | a plainer shape is tried once, and then the job waits  |
 | met a rate limit, or a refused key     | the job waits, at once unless it has been making way   |
 
+Before a job waits for a key, the agent's own model is tried in place of another. So is the agent's
+own output limit, where the balance is too low for ours.
+
 A job that waits costs no history. One that is given up leads to a provisional cut.
 """
 
@@ -33,7 +36,8 @@ class Setback(StrEnum):
     """Why a summary call gave no summary. The values are shown to callers and in metrics."""
 
     ABANDONED = auto()  # the caller gave it up
-    LOCKED_OUT = auto()  # a key, a balance or a rate limit
+    LOCKED_OUT = auto()  # a key or a rate limit
+    UNAFFORDABLE = auto()  # the account's balance
     TOO_LARGE = auto()
     REFUSED = auto()
     OUTAGE = auto()
@@ -50,7 +54,9 @@ class Prospect(Enum):
 
 def setback_of(kind: FailureKind, status: int) -> Setback:
     """`status` is the HTTP status of a call that failed, or 0 where it got none."""
-    if kind is FailureKind.RATE_LIMIT or status in (401, 402, 403):
+    if status == 402:
+        return Setback.UNAFFORDABLE
+    if kind is FailureKind.RATE_LIMIT or status in (401, 403):
         return Setback.LOCKED_OUT
     if kind not in (FailureKind.OTHER, FailureKind.THINKING_REFUSED, FailureKind.OUTPUT_LIMIT):
         return Setback.TOO_LARGE
@@ -77,7 +83,10 @@ def after_round(
 
     if setback is Setback.ABANDONED:
         return replace(job, abandoned=True), Prospect.WAIT_FOR_HOST
-    if setback is Setback.LOCKED_OUT:
+    if setback in (Setback.LOCKED_OUT, Setback.UNAFFORDABLE):
+        other = forms.after_lockout(ladder, form, for_its_price=setback is Setback.UNAFFORDABLE)
+        if other and not written:
+            return replace(job, form=other, form_was_refused=False, failures=0), Prospect.GO_ON
         job = replace(job, at_once=max(1, len(written)))
         goes_on = written or (job.summaries and job.failures == 1)
         return job, Prospect.GO_ON if goes_on else Prospect.WAIT_FOR_KEY

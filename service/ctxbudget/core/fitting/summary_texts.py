@@ -91,10 +91,11 @@ def _lines(blocks: Iterable[Block]) -> Iterator[str]:
             yield block.text
 
 
-def summary_in(answer: str, *, tokens: int, cut_off: bool) -> str:
+def summary_in(answer: str, *, tokens: int, cut_off: bool, broke_off: bool = False) -> str:
     """The summary in a model's answer, within its bound. Empty where it holds none.
 
-    `tokens` is the length that was asked for, and `cut_off` says that the output ran out.
+    `tokens` is the length that was asked for, and `cut_off` says that the output ran out. An answer
+    that `broke_off` for another reason counts only if its frame is closed.
     """
     text = _ECHO.sub("", answer).strip()
     if reasoning := _END_OF_REASONING.search(text):
@@ -113,7 +114,7 @@ def summary_in(answer: str, *, tokens: int, cut_off: bool) -> str:
         usable = len(summary) >= 2 * tokens  # about half of what was asked for
     else:
         long_enough = len(summary.encode()) >= min(SHORTEST_UNFRAMED, 2 * tokens)
-        usable = long_enough and not _ENDS_IN_MARKUP.search(summary[-100:])
+        usable = long_enough and not (broke_off or _ENDS_IN_MARKUP.search(summary[-100:]))
     if not usable or (not closings and _is_a_loop(summary)):
         return ""
     return _within_bound(summary, tokens)

@@ -69,6 +69,6 @@ def _outcome(
 ) -> str | Setback:
     if report.failure:
         return setback_of(report.failure.kind, 200)
-    text, cut_off = read_answer(editor, answer.body)
-    summary = summary_in(text, tokens=tokens, cut_off=cut_off)
+    text, cut_off, broke_off = read_answer(editor, answer.body)
+    summary = summary_in(text, tokens=tokens, cut_off=cut_off, broke_off=broke_off)
     return summary or (Setback.CUT_OFF if cut_off else Setback.NO_SUMMARY)

@@ -23,7 +23,7 @@ from ctxbudget.engine.fitting.messages import SummaryCall
 from ctxbudget.engine.fitting.progress import Progress
 from ctxbudget.engine.fitting.remedies import State, is_for
 from ctxbudget.engine.fitting.setting import Setting
-from ctxbudget.engine.fitting.summary_calls import SummaryCalls
+from ctxbudget.engine.fitting.summary_calls import OUTPUT_PER_SUMMARY_TOKEN, SummaryCalls
 from ctxbudget.engine.fitting.version_1 import read_saved_view
 from ctxbudget.engine.keys import session_keys
 from ctxbudget.engine.measuring import Subject
@@ -60,10 +60,12 @@ class Summaries:
         self._other_model = (
             setting.options.summary_model or setting.subject.policy.summary_model or ""
         )
+        most_output = setting.subject.policy.summary_tokens * OUTPUT_PER_SUMMARY_TOKEN
         self._ladder = forms.ladder(
             abilities.streaming,
             agent_streams=setting.prompt.fields.get("stream") is True,
             has_other_model=self._other_model not in ("", setting.subject.spelling),
+            has_low_limit=0 < (setting.prompt.max_output_tokens or 0) < most_output,
         )
 
     def stored_job(self, state: State, serving: Sequence[Serving]) -> Serving | None:

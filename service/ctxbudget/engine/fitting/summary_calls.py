@@ -27,6 +27,7 @@ from ctxbudget.core.fitting.job import (
 )
 from ctxbudget.core.fitting.shortening import SHORTEST_TEXT
 from ctxbudget.core.stored.state import Source
+from ctxbudget.core.usage import MAX_TOKENS
 from ctxbudget.core.verdicts.plan import history_start
 from ctxbudget.core.views.comparing import CONTEXT
 from ctxbudget.engine.fitting.messages import SummaryCall
@@ -81,7 +82,9 @@ class SummaryCalls(Struct, kw_only=True):
 class _Planning:
     def __init__(self, given: SummaryCalls, job: Job) -> None:
         self._given, self._job, self._request = given, job, given.request
-        self._instruction = summary_texts.instruction_text(given.instruction, job.summary_tokens)
+        self._own_limit = given.request.prompt.max_output_tokens if given.form.own_limit else None
+        length = min(job.summary_tokens, (self._own_limit or MAX_TOKENS) * 3 // 4)
+        self._instruction = summary_texts.instruction_text(given.instruction, length)
         self._transcripts: dict[int, list[tuple[str, str]]] = {}
         # A request with nothing in it shows the model's limits, and what the system prompt costs.
         bare = Asking(given.form, given.model, None, given.asks_for_usage)
@@ -207,6 +210,8 @@ class _Planning:
         )
 
     def _wanted_output(self, least: int) -> int:
+        if self._own_limit:
+            return self._own_limit
         wanted = max(least, self._request.prompt.max_output_tokens or 0)
         if self._job.more_output:
             wanted *= MORE_OUTPUT
