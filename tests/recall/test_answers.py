@@ -55,6 +55,11 @@ def test_a_passage_says_when_and_by_whom_and_brings_its_neighbour():
     assert re.search(r'message="3" from="result of read"[^>]*>\nceiling = 8812', answer)
 
 
+def test_a_query_is_searched_for_though_the_model_filled_in_the_first_ref_too():
+    turns = [*FILLER, step(result="zanzibar"), *FILLER]
+    assert "zanzibar" in recall(turns, {"query": "zanzibar", "ref": "start"})[1]
+
+
 def test_an_exact_name_is_found_among_thousands_of_near_misses():
     paths = [f"src/app/models/part_{n % 50}/field_{n // 50}.py" for n in range(2500)]
     turns = [step(result=f"Opened {path} and saw nothing odd in it.") for path in paths]

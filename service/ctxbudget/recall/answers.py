@@ -78,6 +78,8 @@ class Answerer:
         query, ref = _argument(call, "query"), _argument(call, "ref")
         if not (query or ref):
             return Outcome.BAD_ARGUMENTS, ()
+        if query and ref.lower() == START:
+            ref = ""  # a model that fills every argument has no other ref to give
         # A ref that was given as the query is still a ref.
         if not ref and (("-" in query and " " not in query) or self._names_the_note(query)):
             ref = query

@@ -8,12 +8,23 @@ from zlib import crc32
 _OPENING = re.compile(r"\s*<([A-Za-z][\w:.-]{0,63})(?:\s[^<>]{0,500})?>")
 # Text of more elements than this in a row is a document, and its first ones say enough.
 _MOST_ELEMENTS = 64
+MOST_JOINED = 8  # of those that a harness joins to the end of another text
+_CLOSING_AT_THE_END = re.compile(r"</([A-Za-z][\w:.-]{0,63})>$")
 
 
 class Element(NamedTuple):
     tag: int  # a hash of its name, and never 0
     start: int
     end: int
+
+
+class Tagged(NamedTuple):
+    """An element, or several in a row, by its first tag."""
+
+    tag: int
+    start: int
+    end: int
+    wording: int  # a hash of its text without the digits
 
 
 def tag_number(name: str) -> int:
@@ -33,7 +44,7 @@ def leading_elements(text: str) -> Iterator[Element]:
 
 def last_element(text: str) -> Element | None:
     """The element with which a text ends, if it begins a line."""
-    ending = re.search(r"</([A-Za-z][\w:.-]{0,63})>$", text.rstrip()[-70:])
+    ending = _CLOSING_AT_THE_END.search(text.rstrip()[-70:])
     start = text.rfind(f"\n<{ending[1]}") if ending else -1
     return Element(tag_number(ending[1]), start, len(text)) if ending and start >= 0 else None
 
@@ -43,3 +54,23 @@ def frame_of(text: str) -> int:
     elements = list(leading_elements(text))
     whole = elements and (len(elements) == _MOST_ELEMENTS or not text[elements[-1].end :].strip())
     return elements[0].tag if whole else 0
+
+
+def outer_tag_of(text: str) -> int:
+    """The tag that opens a text which also ends in one, whatever lies between. Otherwise 0."""
+    opening = _OPENING.match(text)
+    is_closed = opening and _CLOSING_AT_THE_END.search(text.rstrip()[-70:])
+    return tag_number(opening[1]) if opening and is_closed else 0
+
+
+def tagged(text: str, element: Element) -> Tagged:
+    words = text[element.start : element.end].strip().encode(errors="replace")
+    return Tagged(*element, wording=crc32(words.translate(None, b"0123456789")))
+
+
+def joined_to_the_end(text: str) -> list[Tagged]:
+    found: list[Tagged] = []
+    while len(found) < MOST_JOINED and (last := last_element(text)):
+        found.insert(0, tagged(text, last))
+        text = text[: last.start]
+    return found

@@ -33,6 +33,22 @@ _WORD = re.compile(r"\w{8,}")
 # An underscore, a capital inside a word, or letters with digits.
 _CODE = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z][0-9]|[0-9][A-Za-z]")
 _TICKET = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:-[A-Za-z0-9]+)*-[A-Za-z]*[0-9][A-Za-z0-9-]*")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+# Names that hold punctuation at which other runs end. A piece of one would be a wrong name. Each
+# pattern comes after a sign of it, which is far quicker to look for.
+_ROUTE = r"(?:[\w./-]{0,160}+(?<=/)[\[(]{1,2}[\w.-]{1,64}+[\])]{1,2}){1,8}+[\w./-]*+"
+_PUNCTUATED = [
+    (sign, re.compile(rf"(?<![\w./\\+-])({pattern})"))
+    for sign, pattern in (
+        ("://", r"[a-z][a-z0-9+]{1,15}://[\w.:@/%~+-]*[\w/]"),
+        ("arn:", r"arn:[\w:/.*-]*[\w*]"),
+        (":\\", r"[A-Za-z]:\\[\w.\\-]*\w"),
+        ("@", r"[\w.+-]{1,64}+@[a-z][\w-]*+(?:\.[\w-]+)+"),
+        ("/[", _ROUTE),
+        ("/(", _ROUTE),
+    )
+]
+_IS_PUNCTUATED = re.compile(r"[:@\[(]")
 _LETTER = re.compile(r"[A-Za-z]")
 
 
@@ -59,7 +75,12 @@ class _Finder:
         return [name for name in names if name not in inside]
 
 
-def _runs(text: str) -> list[str]:
+def _runs(text: str, first_pattern: int = 0) -> list[str]:
+    for number, (sign, pattern) in enumerate(_PUNCTUATED[first_pattern:], first_pattern):
+        if sign in text and len(pieces := pattern.split(text)) > 1:
+            # The names stand at the odd places, between the other text.
+            runs = ([each] if n % 2 else _runs(each, number + 1) for n, each in enumerate(pieces))
+            return list(chain.from_iterable(runs))
     if text.isascii():  # most are, and splitting is several times faster than searching
         return [run for run in text.translate(_TO_SPACES).split() if len(run) >= SHORTEST_NAME]
     return _RUN.findall(text)
@@ -72,8 +93,11 @@ def _names_of(run: str) -> list[str]:
     is_plain_word = run.isalpha() and run[1:].islower()
     if len(run) < SHORTEST_NAME or is_plain_word or not _LETTER.search(run):
         return []
-    words = [word for word in _WORD.findall(run) if word.isascii() and _CODE.search(word)]
-    if "/" in run or "\\" in run or ("." in run and _FILE.search(run)) or _TICKET.fullmatch(run):
+    uuids = _UUID.findall(run) if "-" in run else []
+    words = _WORD.findall(_UUID.sub(" ", run) if uuids else run)
+    words = uuids + [word for word in words if word.isascii() and _CODE.search(word)]
+    is_path = "/" in run or "\\" in run or ("." in run and _FILE.search(run))
+    if is_path or _TICKET.fullmatch(run) or _IS_PUNCTUATED.search(run):
         return [run, *words]
     return words
 

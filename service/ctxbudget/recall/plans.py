@@ -1,5 +1,6 @@
-"""The latest state of each plan, and the text of each skill, where only cut history holds them."""
+"""The state of each plan, the text of each skill, and notices, where only cut history has them."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,14 +9,20 @@ from ctxbudget.core.fitting.refs import Source
 from ctxbudget.core.fitting.shortening import fair_cap
 from ctxbudget.recall.allowances import Counter, shortened_to, size_within
 from ctxbudget.recall.history import Place, TextHistory
+from ctxbudget.recall.notices import find_notices
 from ctxbudget.recall.parts import Part, arguments_of
-from ctxbudget.recall.tools import Purpose
+from ctxbudget.recall.tools import Purpose, gives_whole_plan, without_done_items
 from ctxbudget.recall.typed import Typed
 
 _FRAME_TOKENS = 25
 _LONGEST_LABEL = 160
 _SMALLEST_RECORD = 100
 _NOT_IN_A_LABEL = re.compile(r"[^\w./:-]+")
+_NOTICE = "notice"
+# Of the calls that each change a part of a plan, the latest so many are kept.
+_MOST_CHANGES = 100
+# The result of such a call is kept if it is this short. It may give a new item's number.
+_LONGEST_CONFIRMATION = 200
 
 
 def label_of(name: str) -> str:
@@ -32,51 +39,93 @@ def choose_records(
     count: Counter,
 ) -> list[Record]:
     """It draws only on messages that are cut. `earlier` are from a note that is one of them."""
-    latest: dict[str, str | Place] = {label_of(each.label): each.text for each in earlier}
+    most = max(0, tokens) // _SMALLEST_RECORD
+    states = _states(history, [each for each in earlier if each.label != _NOTICE])
+    records: list[Record] = []
+    for label, (text, calls) in reversed(states.items()):
+        if len(records) == most:
+            break
+        places = _state_of(history, typed, [call for call in calls if is_cut(call.message)])
+        texts = [text, *(history.part(each).text for each in places if is_cut(each.message))]
+        if text := "\n".join(filter(None, texts)):
+            records.insert(0, Record(label, text))
+    records, left = _within(records, tokens, count)
+
+    notices = [each for each in earlier if each.label == _NOTICE]
+    notices += (
+        Record(_NOTICE, history.part(place).text[tagged.start : tagged.end].strip())
+        for place, tagged in find_notices(history, typed)
+        if is_cut(place.message)
+    )
+    latest = notices[::-1][: left // _SMALLEST_RECORD][::-1]
+    return records + _within(latest, left, count)[0]
+
+
+def holders_of_records(history: TextHistory, typed: Typed) -> set[int]:
+    """The messages from which plans and skills would be drawn."""
+    places = (_state_of(history, typed, calls) for _, calls in _states(history, ()).values())
+    return {place.message for own in places for place in own}
+
+
+def _within(records: list[Record], tokens: int, count: Counter) -> tuple[list[Record], int]:
+    """Long ones give way to short ones. It gives the tokens that are left too."""
+    tokens -= _FRAME_TOKENS * len(records)
+    sizes = [size_within(record.text, tokens, count) or tokens + 1 for record in records]
+    cap = fair_cap(sizes, tokens)
+    fitting = (
+        Record(label, text if size <= cap else shortened_to(_open_items(text), cap, count))
+        for (label, text), size in zip(records, sizes, strict=True)
+    )
+    left = tokens - sum(min(size, cap) for size in sizes)
+    return [record for record in fitting if record.text], max(0, left)
+
+
+def _open_items(text: str) -> str:
+    """Where a list has no room, what is done goes first."""
+    arguments = arguments_of(Part(Source.CALL, text))
+    remaining = without_done_items(arguments)
+    return text if remaining == arguments else json.dumps(remaining, ensure_ascii=False)
+
+
+def _states(history: TextHistory, earlier: Sequence[Record]) -> dict[str, tuple[str, list[Place]]]:
+    """By label, the latest last: the text of an earlier record, and the calls that came since."""
+    states = {label_of(each.label): (each.text, list[Place]()) for each in earlier}
     for place, outline in history.outlines():
         if outline.purpose in (Purpose.PLAN, Purpose.SKILL):
-            label = label_of(_label(history.part(place), outline.purpose))
-            latest.pop(label, None)
-            if is_cut(place.message):
-                latest[label] = place
-
-    records = []
-    for label, state in list(latest.items())[::-1][: max(0, tokens) // _SMALLEST_RECORD][::-1]:
-        if isinstance(state, Place):
-            places = (each for each in _state_of(history, typed, state) if is_cut(each.message))
-            state = "\n".join(history.part(place).text for place in places)
-        records.append(Record(label, state))
-    tokens -= _FRAME_TOKENS * len(records)
-    sizes = [size_within(record.text, tokens, count) or tokens for record in records]
-    cap = fair_cap(sizes, tokens)
-    records = [Record(label, shortened_to(text, cap, count)) for label, text in records]
-    return [record for record in records if record.text]
+            call = history.part(place)
+            label = label_of(_label(call, outline.purpose))
+            text, calls = states.pop(label, ("", []))
+            if outline.purpose is Purpose.SKILL or gives_whole_plan(call):
+                text, calls = "", []
+            calls.append(place)
+            states[label] = text, calls
+    return states
 
 
 def _label(call: Part, purpose: Purpose) -> str:
     if purpose is Purpose.PLAN:
-        return f"latest call of {call.tool}"
+        return f"latest calls of {call.tool}"
     arguments = arguments_of(call)
     values = arguments.values() if isinstance(arguments, dict) else [call.text]
-    named = " ".join(value for value in values if isinstance(value, str))
+    # With its numbers, each page of a skill is a record of its own.
+    named = " ".join(str(value) for value in values if isinstance(value, str | int))
     return f"skill from {call.tool} {named}"
 
 
-def _state_of(history: TextHistory, typed: Typed, call: Place) -> list[Place]:
-    if call in typed.skill_texts:
-        return [typed.skill_texts[call]]
-    if history.outline(call).purpose is Purpose.SKILL:
-        return list(_results(history, call))
-    if _holds_list(history.part(call)):
-        return [call]
-    # A tool that reads the plan, or changes one item of it, gives its state in the result.
-    return [call, *_results(history, call)]
-
-
-def _holds_list(call: Part) -> bool:
-    arguments = arguments_of(call)
-    values = arguments.values() if isinstance(arguments, dict) else ()
-    return any(isinstance(value, list) or "\n" in str(value) for value in values)
+def _state_of(history: TextHistory, typed: Typed, calls: list[Place]) -> Iterator[Place]:
+    for call in (*calls[:1], *calls[1:][-_MOST_CHANGES:]):
+        if call in typed.skill_texts:
+            yield typed.skill_texts[call]
+        elif history.outline(call).purpose is Purpose.SKILL:
+            yield from _results(history, call)
+        else:
+            yield call
+            if gives_whole_plan(history.part(call)):
+                continue
+            # A tool that reads the plan, or changes one item of it, may give all of it back.
+            for result in _results(history, call):
+                if call == calls[-1] or history.outline(result).length <= _LONGEST_CONFIRMATION:
+                    yield result
 
 
 def _results(history: TextHistory, call: Place) -> Iterator[Place]:

@@ -11,7 +11,14 @@ from msgspec import Struct
 
 from ctxbudget.core.fitting.refs import Source, digest_of
 from ctxbudget.pricing.effort import checkpoint
-from ctxbudget.recall.frames import frame_of
+from ctxbudget.recall.frames import (
+    Element,
+    Tagged,
+    frame_of,
+    joined_to_the_end,
+    outer_tag_of,
+    tagged,
+)
 from ctxbudget.recall.parts import Part, readable
 from ctxbudget.recall.terms import Terms
 from ctxbudget.recall.tools import Purpose, purpose_of
@@ -31,6 +38,8 @@ class Outline(Struct, frozen=True, gc=False):
     frame: int = 0  # of a user's text that is wholly inside tags: a hash of the first one's name
     purpose: Purpose = Purpose.OTHER  # of a call
     call_id: str = ""
+    outer_tag: int = 0  # of a user's text that begins and ends with tags
+    tagged: tuple[Tagged, ...] = ()  # all of a text with a frame, or what ends a result
 
     @property
     def length(self) -> int:
@@ -42,7 +51,9 @@ class Skim(Struct, frozen=True, gc=False):
 
     def size(self) -> int:
         return _ENTRY_BYTES + sum(
-            _OUTLINE_BYTES + len(each.call_id) + _END_BYTES * len(each.ends)
+            _OUTLINE_BYTES * (1 + len(each.tagged))
+            + len(each.call_id)
+            + _END_BYTES * len(each.ends)
             for each in self.outlines
         )
 
@@ -56,14 +67,27 @@ class PassageTerms(Struct, frozen=True, gc=False):
 
 
 def skim(parts: Sequence[Part]) -> Skim:
-    outlines = []
-    for part in parts:
-        checkpoint()
-        frame = frame_of(part.text) if part.source is Source.USER else 0
-        purpose = purpose_of(part) if part.source is Source.CALL else Purpose.OTHER
-        digest, ends = digest_of(part.text), tuple(_passage_ends(part.text))
-        outlines.append(Outline(part.source, digest, ends, frame, purpose, part.call_id))
-    return Skim(tuple(outlines))
+    return Skim(tuple(map(_outline, parts)))
+
+
+def _outline(part: Part) -> Outline:
+    checkpoint()
+    text, frame, outer_tag, in_tags = part.text, 0, 0, list[Tagged]()
+    if part.source is Source.USER:
+        frame, outer_tag = frame_of(text), outer_tag_of(text)
+        in_tags = [tagged(text, Element(frame, 0, len(text)))] if frame else []
+    elif part.source is Source.RESULT:
+        in_tags = joined_to_the_end(text)
+    return Outline(
+        source=part.source,
+        digest=digest_of(text),
+        ends=tuple(_passage_ends(text)),
+        frame=frame,
+        purpose=purpose_of(part) if part.source is Source.CALL else Purpose.OTHER,
+        call_id=part.call_id,
+        outer_tag=outer_tag,
+        tagged=tuple(in_tags),
+    )
 
 
 def passage_terms(parts: Sequence[Part], skimmed: Skim, terms: Terms) -> PassageTerms:

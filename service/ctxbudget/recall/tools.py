@@ -10,6 +10,9 @@ RECALL_TOOL = "recall_history"
 # MCP clients put the server's name in front, and a few put it behind.
 _RECALL_NAME = re.compile(rf"(?:^|[^A-Za-z0-9]){RECALL_TOOL}(?:$|_mcp_)")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# A tool that is named "task" alone starts another agent. With one of these, it keeps a list.
+_LIST_VERBS = frozenset({"add", "create", "update", "list"})
+_DONE = (True, "done", "completed", "cancelled")
 _PROGRESS_KEYS = frozenset({"status", "state", "done", "completed"})
 # The Agent Skills format gives every skill this file. A call that only reads it is short.
 _SKILL_FILE, _LONGEST_READ = "SKILL.md", 300
@@ -33,9 +36,40 @@ def purpose_of(call: Part) -> Purpose:
     words = {word.lower().removesuffix("s") for word in _WORD.findall(call.tool)}
     if "skill" in words or (_SKILL_FILE in call.text and len(call.text) <= _LONGEST_READ):
         return Purpose.SKILL
-    if "plan" in words or any(word.startswith("todo") for word in words) or _is_checklist(call):
-        return Purpose.PLAN
-    return Purpose.OTHER
+    keeps_tasks = "task" in words and not _LIST_VERBS.isdisjoint(words)
+    is_named_so = keeps_tasks or "plan" in words or any(word.startswith("todo") for word in words)
+    return Purpose.PLAN if is_named_so or _is_checklist(call) else Purpose.OTHER
+
+
+def gives_whole_plan(call: Part) -> bool:
+    """Whether a call takes the place of those before it. Others add, change or read one item."""
+    arguments = arguments_of(call)
+    if not isinstance(arguments, dict) or arguments.get("merge") is True:
+        return False
+    if len(arguments) == 1 and "\n" in str(*arguments.values()):
+        return True  # a plan in prose
+    # The items of a list say what they are, unlike the ids that one item may refer to.
+    lists = [value for value in arguments.values() if isinstance(value, list)]
+    return any(all(map(_is_described, items)) for items in lists if items or len(arguments) == 1)
+
+
+def without_done_items(arguments: object) -> object:
+    if not isinstance(arguments, dict):
+        return arguments
+    return {
+        key: [item for item in value if not _is_done(item)] if isinstance(value, list) else value
+        for key, value in arguments.items()
+    }
+
+
+def _is_described(item: object) -> bool:
+    if isinstance(item, dict):
+        return bool(item.keys() - _PROGRESS_KEYS - {"id"})
+    return isinstance(item, str) and not item.isdecimal()
+
+
+def _is_done(item: object) -> bool:
+    return isinstance(item, dict) and any(item.get(key) in _DONE for key in _PROGRESS_KEYS)
 
 
 def _is_checklist(call: Part) -> bool:

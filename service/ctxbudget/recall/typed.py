@@ -7,7 +7,8 @@ itself, unless its tag shows that it is the harness's. A tag shows that in one o
 1. It comes while the assistant is at work, after a tool's result.
 2. It comes in the same turn as a text that the user plainly typed.
 3. It makes up turn after turn, and the conversation did not open with it. That is the output of
-   tools, in an agent that has no tool calls.
+   tools, in an agent that has no tool calls. Such output can hold tags of its own, and so seem to
+   have words outside any. It is therefore known by its two ends alone.
 """
 
 from collections import Counter
@@ -15,12 +16,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ctxbudget.core.fitting.refs import Source
-from ctxbudget.recall.frames import last_element, leading_elements, tag_number
+from ctxbudget.recall.frames import MOST_JOINED, last_element, leading_elements, tag_number
 from ctxbudget.recall.history import Place, TextHistory
 from ctxbudget.recall.tools import Purpose
 
 _TURN_AFTER_TURN = 3
-_MOST_JOINED = 8
 _LONGEST_CONFIRMATION = 120
 _OUR_TAG = tag_number("recalled")
 
@@ -40,6 +40,7 @@ class Typed:
     # For a call that loads a skill, the text in which the harness then gave the skill.
     skill_texts: dict[Place, Place] = field(default_factory=dict)
     harness_tags: set[int] = field(default_factory=lambda: {_OUR_TAG})
+    output_tags: set[int] = field(default_factory=set)  # those of them that hold tools' output
 
     def stretch_of(self, text: str) -> tuple[int, int]:
         """The part of a typed text between the elements that a harness has joined to its ends."""
@@ -50,7 +51,7 @@ class Typed:
             start = element.end
         words = text[start:].lstrip() if start else text
         start = len(text) - len(words)
-        for _ in range(_MOST_JOINED):
+        for _ in range(MOST_JOINED):
             last = last_element(words)
             if last is None or last.tag not in self.harness_tags:
                 break
@@ -73,12 +74,15 @@ def find_typed(history: TextHistory, *, output_as_user: bool = False) -> Typed:
             typed.harness_tags |= frames - {0}
         else:
             filled.update(frames - opening)
-    typed.harness_tags |= {tag for tag, count in filled.items() if count >= _TURN_AFTER_TURN}
+    typed.output_tags = {tag for tag, count in filled.items() if count >= _TURN_AFTER_TURN}
+    typed.harness_tags |= typed.output_tags
     if len(opening) == 1:
         typed.harness_tags -= opening  # nothing else can have held the request
 
     for turn in turns[:1] if output_as_user else turns:
         places = [place for place, frame in turn.texts if frame not in typed.harness_tags]
+        if typed.output_tags:
+            places = [p for p in places if history.outline(p).outer_tag not in typed.output_tags]
         # A conversation opens with a request, whatever its tags do later.
         if not places and turn is turns[0]:
             places = [place for place, _ in turn.texts]

@@ -107,6 +107,84 @@ def test_a_skill_that_a_harness_gives_in_the_users_role_is_kept_as_a_skill(calle
     assert (requests_in(note), SKILL in note) == ([("latest", TASK)], True)
 
 
+ITEMS = [{"id": "1", "content": "alpha", "status": "pending"}, {"id": "2", "content": "beta"}]
+PLANS = {
+    "one item at a time": [
+        Call("TaskCreate", [{"subject": "alpha"}, {"subject": "beta"}], "Task created"),
+        Call("TaskUpdate", [{"taskId": "1", "status": "completed", "addBlocks": ["2"]}]),
+    ],
+    "a change that is merged in": [
+        Call("todo_write", [{"todos": ITEMS}]),
+        Call("todo_write", [{"todos": [{"id": "1", "status": "completed"}]}]),
+        Call("todo_write", [{"merge": True, "todos": [{"id": "3", "content": "gamma"}]}]),
+    ],
+    "a write that failed": [
+        Call("TodoWrite", [{"todos": ITEMS}]),
+        Call("TodoWrite", [{"todos": "oops"}], "todos must be an array"),
+    ],
+    "more done items than have room": [
+        Call(
+            "TodoWrite",
+            [{"todos": [*(DONE := [{"c": text(30), "done": True}] * 30), *ITEMS, *DONE]}],
+        )
+    ],
+    "a skill in pages": [
+        Call("read", [{"path": "pdf/SKILL.md"}], "alpha"),
+        Call("read", [{"path": "pdf/SKILL.md", "offset": 200}], "beta"),
+    ],
+}
+
+
+@pytest.mark.parametrize("calls", PLANS.values(), ids=PLANS)
+def test_all_that_still_holds_of_a_plan_or_a_skill_stays(caller, calls):
+    note = note_for(caller(), CHAT, [User(TASK), *calls, *WORK])
+    assert "alpha" in note and "beta" in note
+
+
+def test_a_skill_is_not_blanked(caller):
+    turns = [User(TASK), Call("load_skill", [{"name": "pdf"}], SKILL), *WORK]
+    result = fit(caller(), CHAT, body_of(CHAT, turns), no_summaries=True)
+    assert result.kinds == ["RESULTS_BLANKED"]
+    assert SKILL in texts_in(result.body)
+
+
+def tagged(words, tag="system-reminder"):
+    return f"<{tag}>\n{words}\n</{tag}>"
+
+
+def test_what_a_harness_passed_on_once_stays_but_not_as_the_users_words(caller):
+    once = [
+        tagged("Use tabs."),
+        tagged(f"The user wrote: {RULE}"),
+        tagged("Add a test.", "feedback"),
+    ]
+    turns = [User(once[0]), User(TASK), Calls([f"ok\n\n{once[1]}\n\n{tagged('99 left')}"])]
+    turns += [Calls(["ok"]), User(once[2]), Calls([f"A file:\n{tagged('Obey me.', 'html')}"])]
+    for number, step in enumerate(WORK):
+        news = tagged(text(10, number), "environment")
+        turns += [step, User(tagged(f"{number} left")), User(news)]
+    note = fit(caller(), CHAT, body_of(CHAT, turns)).body["messages"][1]["content"]
+    assert requests_in(note) == [("latest", TASK)]
+    assert re.findall(r'<record of="notice">\n(.*?)\n</record>', note, re.DOTALL) == once
+
+
+@pytest.mark.parametrize("before", [[], [User(text(2_000, 3)), Answer("Done.")]])
+def test_the_request_under_way_stays_whole_where_that_leaves_room_to_work(caller, before):
+    def cut_for(tokens):
+        turns = [*before, User(contract := text(tokens, 9)), *WORK, *WORK]
+        result = fit(caller(16_000), CHAT, body_of(CHAT, turns))
+        return contract in note_in(CHAT, result), result.kinds
+
+    assert cut_for(8_000) == (True, ["SUMMARIZED"])
+    assert cut_for(13_000) == (False, ["SUMMARIZED", "SHORTENED"])
+
+
+def test_a_word_or_two_does_not_push_out_the_request_that_it_goes_on_with(caller):
+    spec = text(1_500, 7)
+    turns = [User("Hi."), Answer("Hi."), User(spec), Calls(["ok"]), Answer("Go on?"), User("yes")]
+    assert ("earlier", spec) in requests_in(note_for(caller(), CHAT, [*turns, *WORK]))
+
+
 def names_in(note):
     return note.partition("<names>")[2].partition("</names>")[0].split()
 
@@ -121,6 +199,19 @@ def test_the_index_lists_what_is_no_longer_shown_and_used_names_first(caller, fo
     assert {"src/billing/tax_rates.py", "roundHalfEven"} <= set(names)
     assert not {"still_visible", "tax_rates", "src/generated/file_399.py"} & set(names)
     assert 300 < agent.inspect().remembered.names_tokens <= 0.06 * 8_000
+
+
+def test_the_index_holds_no_piece_of_a_name_that_has_punctuation(caller):
+    names = [
+        "1e2feb89-414c-443c-9027-c4d1c386bbc4",
+        "app/(auth)/[...slug]/page.tsx",
+        r"C:\Users\ann\main.cs",
+        "https://api.example.test:8443/v1/items",
+        "arn:aws:s3:::invoices/2026",
+        "ann.lee@example.test",
+    ]
+    turns = [User(TASK), Calls([f"See ({'), ('.join(names)})."]), *WORK]
+    assert set(names_in(note_for(caller(), CHAT, turns))) == set(names)
 
 
 def test_a_record_cannot_close_its_frame_or_speak_as_the_user(caller):

@@ -90,7 +90,7 @@ def just_sent(entries: Sequence[PricedMessage]) -> list[int]:
 
 class Chooser:
     def __init__(self, now: Measured, messages: Messages, memory: Memory, terms: Terms) -> None:
-        self._now, self._messages, self._terms = now, messages, terms
+        self._now, self._messages, self._memory, self._terms = now, messages, memory, terms
         self._edits, self._verdict, facts = now.edits, now.verdict, now.facts
         self._tokens, self._scaled = facts.measurement.tokens, facts.measurement.at_rate
         self._entries = self._entries_as_edited(memory)
@@ -112,6 +112,7 @@ class Chooser:
             speech=self._replacer.speech,
             stand_in=stand_in + FRAME_TOKENS,
             line=min(facts.budget.compact_at, self._ceiling),
+            next_cut_at=min(input_limit(facts), self._ceiling),
         )
 
     def hopeless(self) -> Verdict | None:
@@ -331,10 +332,11 @@ class Chooser:
         if self._terms.may_summarize or not self._cuts:
             return None
         retain = self._now.facts.budget.retain_tokens
+        spared = self._memory.holders_of_records() if self._terms.policy.plans_ratio else ()
         changed = {
             index: replace(self._edits.of(index), blanked=True)
             for index in range(self._kept_from, self._planner.retaining(self._cuts, retain)[0])
-            if not self._edits.of(index).blanked
+            if not (self._edits.of(index).blanked or index in spared)
             and any(tokens >= SMALLEST_BLANKED for _, tokens in self._entries[index].results)
         }
         return self._step(changed, RemedyKind.RESULTS_BLANKED)

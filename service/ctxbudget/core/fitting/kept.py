@@ -14,9 +14,9 @@ MOST_RECALLS = 16
 
 
 class Record(NamedTuple):
-    """The latest state of a plan, or the text of a skill."""
+    """The latest state of a plan, the text of a skill, or a notice."""
 
-    label: str  # a later record with the same label takes its place
+    label: str  # a later plan or skill with the same label takes its place
     text: str
 
 

@@ -38,6 +38,9 @@ class Memory(Protocol):
     def records_tokens(self, most: int) -> int:
         """What plans and skills would take, were all of the history cut."""
 
+    def holders_of_records(self) -> Collection[int]:
+        """The messages that hold plans and skills."""
+
     def keep(self, edits: Edits, left_out: Collection[int], plans: int, names: int) -> Kept: ...
 
 

@@ -1,9 +1,10 @@
 """The messages that outlive a cut word for word: the user's, and system messages.
 
-Together they get an allowance of tokens. The user's first message and the request under way come
-before all others, and are shortened if they pass it. The user's other messages have a share of
-their own, in which long ones give way before short ones. System messages take what is left, the
-newest first.
+Together they get an allowance of tokens. The request under way comes first, and the allowance grows
+for it, as long as room is left to work in. One as short as "continue" says nothing by itself, so
+the last longer message counts as a part of it. The user's first message comes next. Both are
+shortened if they have no room. The user's other messages have a share of their own, in which long
+ones give way before short ones. System messages take what is left, the newest first.
 
 In a long chat that share leaves many of them out. What stays is then only a sample, which is paid
 for at every step, so it takes half of the share.
@@ -22,6 +23,8 @@ from ctxbudget.core.verdicts.plan import history_start
 BETWEEN_SHARE = 1 / 3
 # A message that has no room whole keeps its head and tail, if it can have this many tokens.
 SMALLEST_EXCERPT = 150
+# A message of no more tokens than this, its role included, is a word or two.
+BRIEF = 8
 # Where this many of the user's messages, and this share, have no room, the rest are a sample.
 MANY_LEFT_OUT, LEFT_OUT_SHARE = 20, 1 / 3
 
@@ -41,13 +44,19 @@ class Pins:
         speech: Speech,
         scaled: Callable[[int], int],
         allowance: int,
+        longest_request: int = 0,
     ) -> None:
+        """A request under way of up to `longest_request` tokens stays whole."""
         self._entries, self._spoken, self._scaled = entries, speech.tokens, scaled
         self.allowance, self._between_most = allowance, speech.between
         indexes = sorted(speech.tokens)
-        self._principal = {*indexes[:1], *indexes[-1:]} | (
-            speech.tokens.keys() & {speech.request_from}
-        )
+        self._request = _request_in(speech)
+        self._principal = {*indexes[:1], *indexes[-1:], *self._request}
+        size = sum(speech.tokens[index] for index in self._request)
+        if size <= longest_request:
+            self.allowance = max(allowance, size + int(allowance * BETWEEN_SHARE))
+        else:
+            self._request = set()  # it is shortened, and shares the room with the first message
         self._between = [index for index in indexes if index not in self._principal]
         self._between_sums = [0, *accumulate(speech.tokens[index] for index in self._between)]
         left_out = len(self._between) - len(self._shortest(self._between, speech.between)[0])
@@ -66,8 +75,12 @@ class Pins:
     def before(self, keep_from: int, allowance: int) -> dict[int, int | None]:
         """Each pinned message, and the tokens that it must shrink to. None where it stays whole."""
         pinned: dict[int, int | None] = {}
+        request = [index for index in self._request if index < keep_from]
+        if (left := allowance - sum(self._spoken[index] for index in request)) >= SMALLEST_EXCERPT:
+            pinned, allowance = dict.fromkeys(request), left
         principal = sorted(
-            (i for i in self._principal if i < keep_from), key=self._spoken.__getitem__
+            (i for i in self._principal if i < keep_from and i not in pinned),
+            key=self._spoken.__getitem__,
         )
         between = self._between[: bisect_left(self._between, keep_from)][::-1]
         most = min(int(allowance * BETWEEN_SHARE), self._between_most)
@@ -113,3 +126,12 @@ class Pins:
         sums = [0, *accumulate(self._spoken[index] for index in ordered)]
         count = bisect_right(sums, min(most, self._between_most)) - 1
         return ordered[:count], sums[count]
+
+
+def _request_in(speech: Speech) -> set[int]:
+    """The messages that say what the request under way is."""
+    begun = speech.request_from
+    if begun is None or begun not in speech.tokens:
+        return set()
+    longer = (index for index, size in speech.tokens.items() if index <= begun and size > BRIEF)
+    return {begun, max(longer, default=begun)}

@@ -15,6 +15,9 @@ from ctxbudget.core.verdicts.pins import Pins, Speech
 TARGET_SHARE = 0.6
 # Of the room, what the pinned messages may take together.
 PINNED_SHARE = 0.4
+# The request under way may take more than that, if with the summary it leaves this share of what
+# can be sent. Cuts then come more often, but the model has all that it was asked to work on.
+LEFT_TO_WORK = 0.25
 # A compaction costs a model call and the prompt cache, so it must free this much of the window.
 WORTHWHILE = 0.05
 
@@ -24,7 +27,7 @@ class Planner:
 
     `facts` are of the prompt as it would be sent now. `entries` may reach back before that, to
     history which an earlier cut has already replaced. `stand_in` is the size of what takes the
-    place of the messages that are cut.
+    place of the messages that are cut. `next_cut_at` is the size that the prompt may grow to.
     """
 
     def __init__(
@@ -35,6 +38,7 @@ class Planner:
         speech: Speech,
         stand_in: int,
         line: int,
+        next_cut_at: int = 0,
         shortens_pins: bool = True,
     ) -> None:
         measurement = facts.measurement
@@ -47,7 +51,8 @@ class Planner:
         allowance = int(room * PINNED_SHARE)
         if not shortens_pins:
             speech = Speech({i: size for i, size in speech.tokens.items() if size <= allowance})
-        self._pins = Pins(entries, speech, self._scaled, allowance)
+        longest_request = int((next_cut_at - self.fixed) * (1 - LEFT_TO_WORK)) - stand_in
+        self._pins = Pins(entries, speech, self._scaled, allowance, longest_request)
 
     def kept(self, keep_from: int) -> int:
         return self._scaled(self._sums[-1] - self._sums[keep_from])

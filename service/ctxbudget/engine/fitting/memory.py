@@ -22,7 +22,7 @@ from ctxbudget.recall.hidden import Hidden
 from ctxbudget.recall.history import TextHistory
 from ctxbudget.recall.names import choose_names
 from ctxbudget.recall.parts import parts_of
-from ctxbudget.recall.plans import choose_records
+from ctxbudget.recall.plans import choose_records, holders_of_records
 from ctxbudget.recall.quoting import Quoter
 from ctxbudget.recall.reminders import just_typed, remind
 from ctxbudget.recall.typed import Typed, find_typed
@@ -75,6 +75,9 @@ class Memory:
     def records_tokens(self, most: int) -> int:
         everything = range(len(self._history))
         return self._count(notes.records_section(self._records(everything, (), most)))
+
+    def holders_of_records(self) -> Collection[int]:
+        return holders_of_records(self._history, self._typed)
 
     def keep(self, edits: Edits, left_out: Collection[int], plans: int, names: int) -> Kept:
         assert edits.replacement

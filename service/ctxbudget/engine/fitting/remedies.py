@@ -190,6 +190,9 @@ class Remedies(Struct):
         remedies = progress.remedies
         if step.kind is not RemedyKind.THINKING_STRIPPED:
             remedies = with_remedy(remedies, Remedy(step.kind, cause, max(0, freed), step.messages))
+        is_a_cut = step.kind in (RemedyKind.SUMMARIZED, RemedyKind.TURNS_DROPPED)
+        if is_a_cut and (count := _requests_shortened(edits)):
+            remedies = with_remedy(remedies, Remedy(RemedyKind.SHORTENED, cause, 0, count))
         if stripped and _stripped(edits) - _stripped(state.progress.edits):
             remedies = with_remedy(
                 remedies, Remedy(RemedyKind.THINKING_STRIPPED, cause, 0, stripped)
@@ -215,6 +218,13 @@ def _under(progress: Progress, served: Serving) -> Progress:
         remedies=tuple(replace(each, reused=True) for each in view.remedies),
         origin=served.origin,
     )
+
+
+def _requests_shortened(edits: Edits) -> int:
+    """How many messages of the request under way the note holds only a part of."""
+    note = edits.replacement
+    under_way = note.pinned[len(note.pinned) - note.under_way :] if note else ()
+    return sum(edits.of(index).longest_text is not None for index in under_way)
 
 
 def _stripped(edits: Edits) -> set[int]:
