@@ -24,6 +24,8 @@ type route struct {
 	host     string // who serves the model: the authority, and the path that tells deployments apart
 	model    string // where the URL names it
 	streamed bool   // whether the URL itself asks for a stream
+	// The provider's own compaction is billed, but is meant to be given the whole history.
+	isOnlyCharged bool
 
 	address                 url.URL
 	beforeModel, afterModel string // the escaped path around the model's name
@@ -35,7 +37,7 @@ var paths = []struct {
 	format  Format
 }{
 	{pathEnd(`(?:/deployments/(?P<model>[^/]+))?(?P<route>/chat/completions)`), OpenAIChat},
-	{pathEnd(`(?P<route>/responses)`), OpenAIResponses},
+	{pathEnd(`(?P<route>/responses)(?P<compact>/compact)?`), OpenAIResponses},
 	{pathEnd(`(?P<route>/messages)`), AnthropicMessages},
 	{pathEnd(`(?P<route>/(?:models|tunedModels|endpoints)/)(?P<model>.+)(?::|%3A)(?:g|streamG)enerateContent`), Gemini},
 	{pathEnd(`(?P<route>/anthropic/models/)(?P<model>[^/]+)(?::|%3A)(?:r|streamR)awPredict`), AnthropicMessages},
@@ -71,6 +73,8 @@ func routeOf(address *url.URL) (route, bool) {
 			r.model, _ = url.PathUnescape(path[at[i]:at[i+1]]) // an escaped path always can be
 			r.beforeModel, r.afterModel = path[:at[i]], path[at[i+1]:]
 		}
+		compact := known.pattern.SubexpIndex("compact")
+		r.isOnlyCharged = compact > 0 && at[2*compact] >= 0
 		r.streamed = unstream.Replace(r.afterModel) != r.afterModel
 		return r, r.model != "count-tokens" // Vertex counts tokens under a model of that name
 	}

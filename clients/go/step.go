@@ -34,6 +34,7 @@ type step struct {
 	// Only a Transport sets these.
 	signed         bool // a signed request can be measured, but not changed
 	mayAskForUsage bool // the provider can take a usage chunk out of a stream again
+	isOnlyCharged  bool // the request goes unpriced and unchanged, unless a budget is spent
 	visit          *visit
 }
 
@@ -89,6 +90,9 @@ func (s *step) passOver(ctx context.Context, ready *outgoing, err error) *reply 
 
 // prepare gives the request to send, also with an error, or the reply that takes its place.
 func (s *step) prepare(ctx context.Context) (ready outgoing, instead *reply, err error) {
+	if s.isOnlyCharged {
+		return outgoing{draft: s.request.draft}, s.refusalOfUnpriced(ctx), nil
+	}
 	s.hasTold = false
 	s.begin(s.request.draft)
 	s.waitForReports(ctx)
@@ -126,6 +130,17 @@ func (s *step) prepare(ctx context.Context) (ready outgoing, instead *reply, err
 		return s.fit(ctx, ready)
 	}
 	return ready, nil, nil
+}
+
+// refusalOfUnpriced gives the service a body that it cannot read. The service refuses that where a
+// budget is spent, and otherwise answers with an error.
+func (s *step) refusalOfUnpriced(ctx context.Context) *reply {
+	decided, _ := s.client.RPC().Decide(ctx, s.decideRequest(s.request.format, []byte("unread"), nil), s.options()...)
+	if decided.GetAction() != OverBudget {
+		return nil
+	}
+	s.tell(Event{Decision: &Decision{DecideResponse: decided}})
+	return s.refuse(decided)
 }
 
 func (s *step) refuse(decided *budgetv1.DecideResponse) *reply {

@@ -157,7 +157,7 @@ func (t *Transport) run(provider *httpProvider, d *draft, own map[string]string)
 		calls:   calls{conversation: conversation, client: t.client, settings: settings, inStep: true},
 		request: history, provider: provider, abilities: abilities, visit: visit,
 		keys:   slices.Concat(d.keys(), keysAmong(request.Header), keysAmong(request.URL.Query())),
-		signed: isSigned(request), mayAskForUsage: true,
+		signed: isSigned(request), mayAskForUsage: true, isOnlyCharged: route.isOnlyCharged,
 	}
 	return step.run(request.Context())
 }

@@ -99,7 +99,7 @@ func TestURLsGiveTheFormatTheHostTheModelAndTheSummarysURL(t *testing.T) {
 		"/model/arn%3Aa%2Fc/converse-stream":                      "BEDROCK_CONVERSE h arn:a/c /model/a%2Fb/converse",
 		"/publishers/anthropic/models/count-tokens:rawPredict":    "",
 		"/v1/messages/count_tokens":                               "",
-		"/v1/responses/compact":                                   "",
+		"/v1/responses/input_tokens":                              "",
 	} {
 		parsed, _ := url.Parse("http://h" + address)
 		got := ""

@@ -98,7 +98,6 @@ def test_the_path_before_the_route_is_part_of_the_host(path, host):
         "/v1/messages/count_tokens",
         "/v1/messages/batches",
         "/v1/responses/input_tokens",
-        "/v1/responses/compact",
         "/v1/responses/resp_1/cancel",
         "/v1/completions",
         "/v1/embeddings",

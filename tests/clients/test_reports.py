@@ -171,6 +171,26 @@ def test_requests_that_the_service_cannot_read_are_refused_once_they_have_spent_
     wait_until(lambda: status() == 402, "its reports have spent the budget")
 
 
+def test_the_providers_own_compaction_goes_as_it_came_and_is_held_to_a_budget(
+    driver, frugal_address, provider, monkeypatch
+):
+    usage = {"input_tokens": 9_000, "output_tokens": 500}
+    answer = json.dumps({"object": "response.compaction", "output": [], "usage": usage})
+    monkeypatch.setattr(provider, "answer", lambda _: (200, "application/json", answer))
+    caller = Caller(driver, frugal_address, provider, context_window=1_000)
+    body = json.dumps({"model": caller.model, "input": "Far too long. " * 1_000})
+    headers = {"content-type": "application/json", "x-ctxbudget-session": unique("session")}
+
+    def status():
+        url = f"{provider.url}/v1/responses/compact"
+        return driver.http(url=url, headers=headers, body=body)["status"]
+
+    assert status() == 200
+    wait_until(lambda: charged_calls(driver, caller.model) == 1, "it is charged")
+    assert status() == 402
+    assert [received.raw for received in provider.take()] == [body.encode()]
+
+
 def test_an_unchecked_calls_size_leaves_out_its_encoded_files(driver, tap, provider):
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "A/" * 50_000}}
     tap.broken = {"Fit": StatusCode.INTERNAL}

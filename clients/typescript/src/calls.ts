@@ -105,6 +105,12 @@ export class Calls {
     return this.#decideAfter(ticket, request, request.after(count), willFit);
   }
 
+  /** For a request that is not to be priced, the service gets a body that it cannot read. */
+  async decideUnread(request: Draft): Promise<DecideResponse> {
+    const fields = this.#fields(request, Buffer.from("unread"));
+    return this.link.rpcs.decide({ ...fields, willFit: true }, this.call);
+  }
+
   /** The first round of a fitting. The later ones repeat it. */
   fitRequest(draft: Draft, abilities: Omit<Abilities, "$typeName">, withheldBytes: number) {
     const { summaries, summaryModel, shortenUserMessages } = this.options;

@@ -57,6 +57,7 @@ export class Preparation<T> {
   /** Only the caller's abort is thrown. */
   async run(): Promise<Prepared | Stopped<T>> {
     const { calls, request } = this;
+    if (this.provider.onlyCharged) return this.#unpriced();
     const shortcut = this.provider.signed ? undefined : calls.shortcutFor(request);
     try {
       if (request.chained || this.provider.signed) return await this.#decideFirst();
@@ -69,6 +70,13 @@ export class Preparation<T> {
       if (shortcut) calls.conversation.shortcut = shortcut.extendedTo(request, NO_TICKET);
       return { ...this.#bodyBy(shortcut), fits: false };
     }
+  }
+
+  /** The service refuses it where a budget is spent, and otherwise answers with an error. */
+  async #unpriced(): Promise<Prepared | Stopped<T>> {
+    const decision = await this.calls.decideUnread(this.request).catch(() => undefined);
+    const body = this.#bodyBy();
+    return decision?.refusal ? this.#settle(body, decision, false) : { ...body, fits: false };
   }
 
   /** For a request that does not hold its history, or cannot be changed. */

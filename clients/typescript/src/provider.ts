@@ -25,6 +25,8 @@ export interface Provider<T> {
   abilities: { parallel: boolean; background: boolean; streaming: Streaming };
   /** A signed request can be measured, but not changed. */
   signed: boolean;
+  /** The request goes unpriced and unchanged, unless a budget is spent. */
+  onlyCharged?: boolean;
   /** The keys in the request and beside it, which the service must not be shown. */
   keys: string[];
 }

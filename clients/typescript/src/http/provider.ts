@@ -29,6 +29,7 @@ interface Call {
 
 export class HttpProvider implements Provider<Response> {
   readonly signed: boolean;
+  readonly onlyCharged: boolean;
   readonly keys: string[];
   readonly abilities: Provider<Response>["abilities"];
   #sentBefore = false;
@@ -42,6 +43,7 @@ export class HttpProvider implements Provider<Response> {
     const beside = [...headers, ...route.url.searchParams].filter(([name]) => isSecret(name));
     this.keys = [...beside.map(([, value]) => value), ...request.keys];
     this.signed = isSigned(route.url, headers);
+    this.onlyCharged = route.onlyCharged;
     const streaming = route.streamed ? Streaming.BY_URL : Streaming.AS_THE_AGENT;
     this.abilities = { parallel: true, background, streaming };
   }

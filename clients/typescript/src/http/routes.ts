@@ -14,6 +14,8 @@ export interface Route {
   model: { name: string; start: number; end: number } | undefined;
   /** Whether the URL itself asks for a stream. */
   streamed: boolean;
+  /** The provider's own compaction is billed, but is meant to be given the whole history. */
+  onlyCharged: boolean;
 }
 
 // Only a path's end counts, since gateways and clouds put their own names in front. Where a pattern
@@ -21,7 +23,7 @@ export interface Route {
 const PATHS: [RegExp, Format][] = [
   [/(?<=\/deployments\/([^/]+))\/chat\/completions$/d, Format.OPENAI_CHAT],
   [/\/chat\/completions$/, Format.OPENAI_CHAT],
-  [/\/responses$/, Format.OPENAI_RESPONSES],
+  [/\/responses(?:\/compact)?$/, Format.OPENAI_RESPONSES],
   [/\/messages$/, Format.ANTHROPIC_MESSAGES],
   [
     /\/(?:models|tunedModels|endpoints)\/(.+)(?::|%3[Aa])(?:g|streamG)enerateContent$/d,
@@ -58,7 +60,8 @@ export function routeOf(url: URL): Route | undefined {
     const [start, end] = found.indices?.[1] ?? [0, 0];
     const model = found[1] ? { name: unescape(found[1]), start, end } : undefined;
     const streamed = PLAIN_TWINS.some(([ending]) => path.endsWith(ending));
-    return { format, url, host: hostOf(url, path.slice(0, found.index)), model, streamed };
+    const host = hostOf(url, path.slice(0, found.index));
+    return { format, url, host, model, streamed, onlyCharged: path.endsWith("/compact") };
   }
   return undefined;
 }

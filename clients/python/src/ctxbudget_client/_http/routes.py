@@ -17,7 +17,7 @@ _ROUTES = [
     (re.compile(pattern + "/?$"), format)
     for pattern, format in (
         (r"(/deployments/(?P<deployment>[^/]+))?/chat/completions", Format.OPENAI_CHAT),
-        (r"/responses", Format.OPENAI_RESPONSES),
+        (r"/responses(?P<compact>/compact)?", Format.OPENAI_RESPONSES),
         (r"/messages", Format.ANTHROPIC_MESSAGES),
         (
             rf"/(models|tunedModels|endpoints)/(?P<model>.+){_COLON}"
@@ -63,6 +63,11 @@ class Route(NamedTuple):
     @property
     def streams(self) -> bool:
         return any(self._part("verb") == streamed for _, streamed in _VERBS)
+
+    @property
+    def is_only_charged(self) -> bool:
+        """The provider's own compaction is billed, but is meant to be given the whole history."""
+        return bool(self._part("compact"))
 
     def host(self, authority: str) -> str:
         """Who serves the model. One server may have deployments with other limits at each path."""

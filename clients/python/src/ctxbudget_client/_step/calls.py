@@ -66,7 +66,7 @@ class Calls:
         return self._decide_after(shortcut.ticket, draft.appended(shortcut.fingerprint.length))
 
     def decide_unread(self) -> Steps[pb.DecideResponse]:
-        """For a body that could not be read here, the service gets one that it cannot read."""
+        """For a request that is not to be priced, the service gets a body that it cannot read."""
         return self._decide(b"unread")
 
     def _decide_after(self, ticket: bytes, body: bytes) -> Steps[pb.DecideResponse | None]:

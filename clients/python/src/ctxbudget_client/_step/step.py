@@ -62,7 +62,7 @@ class Step:
     fingerprint: Fingerprint | None
     provider: Provider
     signed: bool = False  # any change would void the signature, so it is only measured
-    unread: bool = False  # `request` stands for a body that could not be read
+    unread: bool = False  # it goes unpriced and unchanged, unless a budget is spent
     # For a harness that keeps a copy of the history that the provider holds: makes the reply on
     # which it sends that copy, which can be summarised.
     ask_for_history: Callable[[], Reply] | None = None
