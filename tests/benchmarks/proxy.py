@@ -154,13 +154,23 @@ def compared(work, figures, most, unit="ms"):
             yield Row(f"{work}: {name}", f"{figure:,.1f} {unit}")
 
 
+def start_times(names, url, service, rounds):
+    """Medians. Each one's first start only writes its bytecode and gets its files cached."""
+    times = defaultdict(list)
+    for _ in range(1 + rounds):
+        for name in names:
+            with started(name, url, service) as contender:
+                times[name].append(contender.start_ms)
+    return {name: median(own[1:]) for name, own in times.items()}
+
+
 def side_by_side(upstream, peers, rounds):
     with ExitStack() as stack:
-        service, contenders = stack.enter_context(Replica()), {}
-        for name in (OURS, WITH_A_SERVICE, *peers):
-            with started(name, upstream.url, service):
-                pass  # so that each is timed with its bytecode written and its files cached
-            contenders[name] = stack.enter_context(started(name, upstream.url, service))
+        service, names = stack.enter_context(Replica()), (OURS, WITH_A_SERVICE, *peers)
+        starts = start_times(names, upstream.url, service, rounds)
+        contenders = {
+            name: stack.enter_context(started(name, upstream.url, service)) for name in names
+        }
         direct = {DIRECT: Contender(upstream.server_port)}
         for stream, work in ((False, "Added to a step"), (True, "Added to a streamed step")):
             waits, cpu = defaultdict(list), defaultdict(list)
@@ -173,7 +183,6 @@ def side_by_side(upstream, peers, rounds):
             yield from compared(work, added, 0.2)
             used = ", ".join(f"{median(cpu[name]):.0f} ms ({name})" for name in contenders)
             yield Row("Its process's CPU for that step", used)
-        starts = {name: each.start_ms for name, each in contenders.items()}
         yield from compared("From start to a first answer", starts, 0.33)
         held = {name: each.megabytes() for name, each in contenders.items()}
         yield from compared("Resident memory", held, 0.5, "MB")
