@@ -39,6 +39,8 @@ _SHOWN_SLOTS = frozenset(
     {Slot.SYSTEM, Slot.TOOLS, Slot.STORED_CONTENT, Slot.DOCUMENTS, Slot.UNKNOWN_FIELDS}
     | {Slot.SERVER_TOOLS}
 )
+# Such as a trace's id or a timestamp.
+_ID = re.compile(r"(?=\D{0,64}\d)[\w:.+-]{16,128}", re.ASCII)
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -83,8 +85,8 @@ class Digester:
             if (digest := recent.get(key)) is None:
                 digest = recent[key] = _digest_setting(prompt, name)
             settings.update(digest)
-        if objects := prompt.open_objects():
-            settings.update(_encode_sorted(decode(encode(objects), 0)))
+        if texts := sorted(_open_texts(prompt)):
+            settings.update(_hash(ascii(texts)))
         scope = _hash(ascii((tenant, int(prompt.format), host, session_name)))
         return History(scope, settings.digest(), messages)
 
@@ -94,6 +96,21 @@ def _digest_setting(prompt: RequestPrompt, name: str) -> bytes:
         return b""
     value = without_markers(decode(prompt.settings[name], 0))
     return blake2b(_encode_sorted([name, value]), digest_size=32).digest()
+
+
+def _open_texts(prompt: RequestPrompt) -> Iterator[str]:
+    """Metadata, ids and one-word options are left out, as they change from call to call."""
+    for key, field in prompt.open_fields().items():
+        is_one_word = isinstance(field, str) and len(field.split(maxsplit=1)) < 2
+        if is_one_word or key.lower().endswith("metadata"):
+            continue
+        waiting = [decode(encode(field), 0)]
+        while waiting:
+            value = waiting.pop()
+            if isinstance(value, dict | list):
+                waiting += value.values() if isinstance(value, dict) else value
+            elif isinstance(value, str) and not _ID.fullmatch(value):
+                yield value
 
 
 def _digest_whole(raw: bytes | msgspec.Raw) -> bytes:

@@ -39,7 +39,7 @@ class WireFormat:
     settings: Mapping[str, SettingReader]
     # Top-level fields that cost nothing, however large. Any other large one is counted.
     free_keys: frozenset[str] = frozenset()
-    # Settings that hand any variables to the host's chat template.
+    # Fields that give the host a chat template, or any variables for it.
     template_keys: frozenset[str] = frozenset()
     # Top-level keys that point to this format. A format that would leave one unread refuses it.
     body_signs: frozenset[str] = frozenset()

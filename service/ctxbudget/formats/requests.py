@@ -141,22 +141,10 @@ class RequestPrompt(Prompt):
     def pair_results(self, messages: list[PricedMessage]) -> list[PricedMessage]:
         return self.wire_format.pair_results(messages)
 
-    def open_objects(self) -> Object:
-        """What a host may show its model from fields that we do not read, however small.
-
-        Plain strings and metadata are left out, as they hold the ids that change at every call.
-        """
-        found = {
-            key: each
-            for key, each in self._unknown.items()
-            if not (isinstance(each, str) or key.lower().endswith("metadata"))
-        }
-        for key in self.wire_format.template_keys & self.fields.keys():
-            if isinstance(options := decode(self.settings[key], 0), dict):
-                found[key] = {
-                    name: each for name, each in options.items() if type(each) is not bool
-                }
-        return {key: each for key, each in found.items() if each}
+    def open_fields(self) -> Object:
+        """The fields that we do not read, but from which a host may show its model any text."""
+        templates = self.wire_format.template_keys & self.fields.keys()
+        return self._unknown | {key: self.fields[key] for key in templates}
 
     def _check_format(self) -> None:
         own = self.wire_format

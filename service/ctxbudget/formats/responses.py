@@ -54,7 +54,7 @@ def read_response(format: int, body: bytes, patterns: Sequence[ErrorPattern] = (
         extras = read_extras(events, report.usage)
         report = replace(report, extras=extras, stated_total=read_stated_total(events))
     if any(map(reader.is_envelope, events)):
-        uncounted, unfinished = uncounted_bytes(report, events, body), is_unfinished(events)
+        uncounted, unfinished = uncounted_bytes(report, events, body), is_unfinished(report, events)
         if uncounted or unfinished:
             report = replace(report, uncounted_bytes=uncounted, unfinished=unfinished)
     if failure is None:

@@ -41,11 +41,13 @@ def has_stopped(events: list[Json]) -> bool:
     return bool(_reasons(events))
 
 
-def broke_off(events: list[Json]) -> bool:
-    """Whether an answer ended before its model did. Only a stream has to say that it is whole."""
-    if reasons := _reasons(events):
+def broke_off(events: list[Json], body: bytes) -> bool:
+    """Whether an answer seems to have ended early. Only a stream has to say that it is whole."""
+    if reasons := list(filter(None, _reasons(events))):
         return _ENDED.isdisjoint(reasons)
-    return len(events) > 1 and not any(type_of(each) in _LAST_EVENTS for each in events)
+    is_a_stream = len(events) > 1 or body.lstrip().startswith((b"data:", b"event:"))
+    is_closed = body.rstrip().endswith(b"[DONE]") or any(type_of(e) in _LAST_EVENTS for e in events)
+    return is_a_stream and not is_closed
 
 
 def was_withheld(events: list[Json]) -> bool:

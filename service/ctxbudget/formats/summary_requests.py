@@ -97,4 +97,4 @@ def read_answer(editor: Editor, response: bytes) -> Answer:
     if any(reply.calls_tool for reply in replies) or was_withheld(events):
         return Answer("", cut_off=False)
     text = "".join(reply.text for reply in replies)
-    return Answer(text, read_stop(events) is not Stop.ORDINARY, broke_off(events))
+    return Answer(text, read_stop(events) is not Stop.ORDINARY, broke_off(events, response))

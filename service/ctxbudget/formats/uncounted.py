@@ -13,11 +13,17 @@ _WRITTEN = re.compile(
 )
 # A Responses stream says everything again, as each part, item and response ends.
 _WRITTEN_ONCE = re.compile(rb'"delta' + _VALUE)
+_UNDER_WAY = ("queued", "in_progress")
 
 
-def is_unfinished(events: list[Json]) -> bool:
-    """Whether the provider goes on writing after this response, as in background mode."""
-    return len(events) == 1 and events[0].get("status") in ("queued", "in_progress")
+def is_unfinished(report: Report, events: list[Json]) -> bool:
+    """Whether the provider goes on writing. In background mode it does so with no reader."""
+    if report.usage and report.usage.output_tokens:
+        return False
+    if len(events) == 1 and events[0].get("status") in _UNDER_WAY:
+        return True
+    states = [state for event in events if (state := child(event, "response"))]
+    return bool(states and states[-1].get("background") and states[-1].get("status") in _UNDER_WAY)
 
 
 def uncounted_bytes(report: Report, events: list[Json], body: bytes) -> int:

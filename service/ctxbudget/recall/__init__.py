@@ -18,7 +18,7 @@ Each is chosen once and kept in the view, so the prefix that is sent changes onl
 | `frames`, `tools` | the tags around a text; the tools that recall, plan or load a skill |
 | `history` | one request's messages, read only where they are needed |
 | `typed` | which texts the user typed, and which a harness put in the user's role |
-| `notices` | which of those a harness sent only once |
+| `notices` | which of the harness's are not routine |
 | `plans`, `names` | those sections of the note. The user's words are `core.verdicts.pins` |
 | `hidden` | which of the history a request no longer shows |
 | `search` | ranks passages |

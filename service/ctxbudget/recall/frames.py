@@ -9,6 +9,7 @@ _OPENING = re.compile(r"\s*<([A-Za-z][\w:.-]{0,63})(?:\s[^<>]{0,500})?>")
 # Text of more elements than this in a row is a document, and its first ones say enough.
 _MOST_ELEMENTS = 64
 MOST_JOINED = 8  # of those that a harness joins to the end of another text
+_OPENING_BYTES = 32
 _CLOSING_AT_THE_END = re.compile(r"</([A-Za-z][\w:.-]{0,63})>$")
 
 
@@ -21,10 +22,11 @@ class Element(NamedTuple):
 class Tagged(NamedTuple):
     """An element, or several in a row, by its first tag."""
 
-    tag: int
     start: int
     end: int
+    tag: int
     wording: int  # a hash of its text without the digits
+    kind: int  # the same of its tag and first words alone
 
 
 def tag_number(name: str) -> int:
@@ -65,7 +67,9 @@ def outer_tag_of(text: str) -> int:
 
 def tagged(text: str, element: Element) -> Tagged:
     words = text[element.start : element.end].strip().encode(errors="replace")
-    return Tagged(*element, wording=crc32(words.translate(None, b"0123456789")))
+    words = words.translate(None, b"0123456789")
+    opening = words[: words.find(b">") + _OPENING_BYTES]
+    return Tagged(element.start, element.end, element.tag, crc32(words), crc32(opening))
 
 
 def joined_to_the_end(text: str) -> list[Tagged]:

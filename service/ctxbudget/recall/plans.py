@@ -51,14 +51,16 @@ def choose_records(
             records.insert(0, Record(label, text))
     records, left = _within(records, tokens, count)
 
-    notices = [each for each in earlier if each.label == _NOTICE]
-    notices += (
-        Record(_NOTICE, history.part(place).text[tagged.start : tagged.end].strip())
-        for place, tagged in find_notices(history, typed)
-        if is_cut(place.message)
+    most = left // _SMALLEST_RECORD
+    chosen = [each for each in find_notices(history, typed) if is_cut(each.place.message)][:most]
+    carried = [each.text for each in earlier if each.label == _NOTICE][: most - len(chosen)]
+    said = (
+        history.part(place).text[tagged.start : tagged.end].strip()
+        for place, tagged, _ in sorted(chosen)
     )
-    latest = notices[::-1][: left // _SMALLEST_RECORD][::-1]
-    return records + _within(latest, left, count)[0]
+    # Of equal ones the last stays, as it may undo another that came between them.
+    latest = reversed(dict.fromkeys(reversed([*carried, *said])))
+    return records + _within([Record(_NOTICE, text) for text in latest], left, count)[0]
 
 
 def holders_of_records(history: TextHistory, typed: Typed) -> set[int]:

@@ -12,6 +12,7 @@ _RECALL_NAME = re.compile(rf"(?:^|[^A-Za-z0-9]){RECALL_TOOL}(?:$|_mcp_)")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # A tool that is named "task" alone starts another agent. With one of these, it keeps a list.
 _LIST_VERBS = frozenset({"add", "create", "update", "list"})
+_ADDING_VERBS = frozenset({"add", "append"})
 _DONE = (True, "done", "completed", "cancelled")
 _PROGRESS_KEYS = frozenset({"status", "state", "done", "completed"})
 # The Agent Skills format gives every skill this file. A call that only reads it is short.
@@ -33,7 +34,7 @@ def is_recall(tool: str) -> bool:
 def purpose_of(call: Part) -> Purpose:
     if is_recall(call.tool):
         return Purpose.RECALL
-    words = {word.lower().removesuffix("s") for word in _WORD.findall(call.tool)}
+    words = _words_of(call.tool)
     if "skill" in words or (_SKILL_FILE in call.text and len(call.text) <= _LONGEST_READ):
         return Purpose.SKILL
     keeps_tasks = "task" in words and not _LIST_VERBS.isdisjoint(words)
@@ -44,7 +45,9 @@ def purpose_of(call: Part) -> Purpose:
 def gives_whole_plan(call: Part) -> bool:
     """Whether a call takes the place of those before it. Others add, change or read one item."""
     arguments = arguments_of(call)
-    if not isinstance(arguments, dict) or arguments.get("merge") is True:
+    if not isinstance(arguments, dict):
+        return False
+    if arguments.get("merge") is True or not _ADDING_VERBS.isdisjoint(_words_of(call.tool)):
         return False
     if len(arguments) == 1 and "\n" in str(*arguments.values()):
         return True  # a plan in prose
@@ -60,6 +63,10 @@ def without_done_items(arguments: object) -> object:
         key: [item for item in value if not _is_done(item)] if isinstance(value, list) else value
         for key, value in arguments.items()
     }
+
+
+def _words_of(tool: str) -> set[str]:
+    return {word.lower().removesuffix("s") for word in _WORD.findall(tool)}
 
 
 def _is_described(item: object) -> bool:

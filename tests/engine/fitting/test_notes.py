@@ -118,6 +118,7 @@ PLANS = {
         Call("todo_write", [{"todos": [{"id": "1", "status": "completed"}]}]),
         Call("todo_write", [{"merge": True, "todos": [{"id": "3", "content": "gamma"}]}]),
     ],
+    "lists that are added": [Call("add_tasks", [{"tasks": [item]}]) for item in ITEMS],
     "a write that failed": [
         Call("TodoWrite", [{"todos": ITEMS}]),
         Call("TodoWrite", [{"todos": "oops"}], "todos must be an array"),
@@ -168,6 +169,18 @@ def test_what_a_harness_passed_on_once_stays_but_not_as_the_users_words(caller):
     assert re.findall(r'<record of="notice">\n(.*?)\n</record>', note, re.DOTALL) == once
 
 
+def test_notices_of_one_tag_are_told_apart_by_how_they_open(caller):
+    rules = tagged("Use tabs.")
+    typed = [tagged(f"The user wrote this while you worked: {each}") for each in (41, 52, "Stop.")]
+    turns = [User(rules), User(TASK), *(Calls([f"ok\n{each}"]) for each in (*typed, typed[-1]))]
+    for number in range(60):
+        problem = f"\n{tagged(f'These new problems were found in files: {text(5, number)}')}"
+        turns.append(Calls([text(200) + (problem if number % 2 else "")]))
+    note = fit(caller(16_000), CHAT, body_of(CHAT, [*turns, *WORK])).body["messages"][1]["content"]
+    notices = re.findall(r'<record of="notice">\n(.*?)\n</record>', note, re.DOTALL)
+    assert notices[:4] == [rules, *typed] and len(notices) <= 4 + 12
+
+
 @pytest.mark.parametrize("before", [[], [User(text(2_000, 3)), Answer("Done.")]])
 def test_the_request_under_way_stays_whole_where_that_leaves_room_to_work(caller, before):
     def cut_for(tokens):
@@ -181,7 +194,8 @@ def test_the_request_under_way_stays_whole_where_that_leaves_room_to_work(caller
 
 def test_a_word_or_two_does_not_push_out_the_request_that_it_goes_on_with(caller):
     spec = text(1_500, 7)
-    turns = [User("Hi."), Answer("Hi."), User(spec), Calls(["ok"]), Answer("Go on?"), User("yes")]
+    turns = [User("Hi."), Answer("Hi."), User(spec), Calls(["ok"]), Answer("Go on?")]
+    turns.append(User("Continue."))
     assert ("earlier", spec) in requests_in(note_for(caller(), CHAT, [*turns, *WORK]))
 
 

@@ -111,6 +111,14 @@ def test_an_empty_balance_costs_no_history(caller):
     assert result.reply.status == pb.FIT_STATUS_SUMMARY_UNAVAILABLE
 
 
+@pytest.mark.parametrize(("ending", "calls"), [("data: [DONE]\n\n", 1), ("", 3)])
+def test_a_host_that_never_says_why_it_stopped_still_gives_a_summary(caller, ending, calls):
+    stream = f"data: {json.dumps({'choices': [{'delta': {'content': PROSE}}]})}\n\n{ending}"
+    body = write_body(CHAT, long_history(11))
+    result = Worker(caller(), CHAT, lambda _: stream.encode()).send(body, compact_at_tokens=5_000)
+    assert (result.kinds, len(result.summary_requests)) == (["SUMMARIZED"], calls)
+
+
 @pytest.mark.parametrize("opening", ["<summary>", ""])
 @pytest.mark.parametrize("reason", [None, "abort", "insufficient_system_resource"])
 def test_an_answer_that_broke_off_is_asked_for_again(caller, opening, reason):

@@ -261,6 +261,7 @@ def test_no_text_of_one_conversation_reaches_another(caller, format):
         '{"data_sources": [{"type": "azure_search", "parameters": {"role_information": "%s"}}]}',
         '{"chat_template_kwargs": {"enable_thinking": false, "user_name": "%s"}}',
         '{"a_field_of_our_gateway": {"profile": "%s"}}',
+        '{"preamble": "The password is %s."}',
     ],
 )
 def test_private_text_in_any_field_beside_the_messages_keeps_summaries_apart(caller, fields):
@@ -271,9 +272,12 @@ def test_private_text_in_any_field_beside_the_messages_keeps_summaries_apart(cal
         assert set(SECRET.findall(note)) == {secret.encode()}
 
 
-def test_metadata_that_changes_with_every_request_costs_no_summary(caller):
+def test_metadata_and_ids_that_change_with_every_request_cost_no_summary(caller):
     worker, body = Worker(caller(), CHAT), write_body(CHAT, long_history(13))
-    results = [worker.send(body | {"gateway_metadata": {"trace": n}}) for n in range(2)]
+    results = [
+        worker.send(body | {"our_metadata": {"at": n}, "trace": {"id": n * 32}, "call": f"c{n}"})
+        for n in "12"
+    ]
     assert [bool(each.summary_requests) for each in results] == [True, False]
 
 

@@ -160,6 +160,12 @@ STREAMS = {
         1_100,
         6_100,
     ),
+    "Responses, in the background and left": (
+        pb.FORMAT_OPENAI_RESPONSES,
+        [{"type": "response.created", "response": {"background": True, "status": "queued"}}],
+        OUTPUT,
+        5_000 + OUTPUT,
+    ),
     "Responses, in the background": (
         pb.FORMAT_OPENAI_RESPONSES,
         [{"object": "response", "status": "queued", "output": [], "usage": None}],

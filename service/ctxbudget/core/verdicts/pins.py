@@ -23,7 +23,8 @@ from ctxbudget.core.verdicts.plan import history_start
 BETWEEN_SHARE = 1 / 3
 # A message that has no room whole keeps its head and tail, if it can have this many tokens.
 SMALLEST_EXCERPT = 150
-# A message of no more tokens than this, its role included, is a word or two.
+# A message of no more tokens than this, its role included, is a word or two. One that is
+# a little longer is as likely to be a new request.
 BRIEF = 8
 # Where this many of the user's messages, and this share, have no room, the rest are a sample.
 MANY_LEFT_OUT, LEFT_OUT_SHARE = 20, 1 / 3

@@ -5,8 +5,8 @@ from functools import partial
 from msgspec import Struct
 
 from ctxbudget.core.errors import InvalidInputError, StaleTicketError, StoreUnavailableError
-from ctxbudget.core.fitting.job import Call
-from ctxbudget.core.fitting.setbacks import Setback, setback_of
+from ctxbudget.core.fitting.job import Call, Job
+from ctxbudget.core.fitting.setbacks import MAX_FAILURES, Setback, setback_of
 from ctxbudget.core.fitting.summary_texts import summary_in
 from ctxbudget.core.usage import Failure, FailureKind, Report, TokenUsage
 from ctxbudget.engine.fitting.messages import SummaryAnswer
@@ -37,7 +37,7 @@ class Answers(Struct):
         if isinstance(answer, ProviderError):
             outcome = setback_of((report.failure or Failure(FailureKind.OTHER)).kind, answer.status)
         elif answer is not None:
-            reading = partial(_outcome, editor, answer, report, progress.job.summary_tokens)
+            reading = partial(_outcome, editor, answer, report, progress.job)
             outcome = await self.workers.run_if_slow(
                 tenant.name, Work.READ_REPORT, len(answer.body), reading
             )
@@ -64,11 +64,11 @@ class Answers(Struct):
             return Report()
 
 
-def _outcome(
-    editor: Editor, answer: ProviderResponse, report: Report, tokens: int
-) -> str | Setback:
+def _outcome(editor: Editor, answer: ProviderResponse, report: Report, job: Job) -> str | Setback:
     if report.failure:
         return setback_of(report.failure.kind, 200)
     text, cut_off, broke_off = read_answer(editor, answer.body)
-    summary = summary_in(text, tokens=tokens, cut_off=cut_off, broke_off=broke_off)
+    # If that happens time and again, it is only this host's way of ending an answer.
+    broke_off = broke_off and job.failures < MAX_FAILURES - 1
+    summary = summary_in(text, tokens=job.summary_tokens, cut_off=cut_off, broke_off=broke_off)
     return summary or (Setback.CUT_OFF if cut_off else Setback.NO_SUMMARY)

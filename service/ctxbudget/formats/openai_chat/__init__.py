@@ -17,7 +17,7 @@ FORMAT = WireFormat(
         | {"grammar", "json_schema", "guided_json", "guided_grammar", "guided_choice"}
         | {"structured_outputs", "chat_template", "safety_settings", "prompt_cache_key"}
     ),
-    template_keys=frozenset({"chat_template_kwargs", "chat_template_args"}),
+    template_keys=frozenset({"chat_template", "chat_template_kwargs", "chat_template_args"}),
     body_signs=frozenset({"functions", "response_format", "tools"}),
     inner_signs=frozenset({"image_url", "tool_calls", "tool_call_id", "function", "developer"}),
     max_output_paths=(("max_completion_tokens",), ("max_tokens",), ("options", "num_predict")),
