@@ -28,27 +28,25 @@ _MOST_CHARACTERS = 1_500_000
 _PIECE = 50_000
 _RUN = re.compile(r"[\w./\\-]{8,}")
 _TO_SPACES = {code: " " for code in range(128) if not _RUN.match(chr(code) * SHORTEST_NAME)}
-_FILE = re.compile(r"[^\W\d]\w*\.[a-z][a-z0-9]{0,4}$")
+_FILE = re.compile(r"[^\W\d]\w*+\.[a-z][a-z0-9]{0,4}$")
 _WORD = re.compile(r"\w{8,}")
-# An underscore, a capital inside a word, or letters with digits.
-_CODE = re.compile(r"_|[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z][0-9]|[0-9][A-Za-z]")
+# A capital inside a word, or letters with digits.
+_CODE = re.compile(r"[a-z][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z][0-9]|[0-9][A-Za-z]")
 _TICKET = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:-[A-Za-z0-9]+)*-[A-Za-z]*[0-9][A-Za-z0-9-]*")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-# Names that hold punctuation at which other runs end. A piece of one would be a wrong name. Each
-# pattern comes after a sign of it, which is far quicker to look for.
-_ROUTE = r"(?:[\w./-]{0,160}+(?<=/)[\[(]{1,2}[\w.-]{1,64}+[\])]{1,2}){1,8}+[\w./-]*+"
-_PUNCTUATED = [
-    (sign, re.compile(rf"(?<![\w./\\+-])({pattern})"))
-    for sign, pattern in (
-        ("://", r"[a-z][a-z0-9+]{1,15}://[\w.:@/%~+-]*[\w/]"),
-        ("arn:", r"arn:[\w:/.*-]*[\w*]"),
-        (":\\", r"[A-Za-z]:\\[\w.\\-]*\w"),
-        ("@", r"[\w.+-]{1,64}+@[a-z][\w-]*+(?:\.[\w-]+)+"),
-        ("/[", _ROUTE),
-        ("/(", _ROUTE),
-    )
-]
-_IS_PUNCTUATED = re.compile(r"[:@\[(]")
+# Names that hold punctuation at which other runs end. A piece of one would be a wrong name.
+_PUNCTUATED = re.compile(
+    r"""(?<![\w./\\+-])(
+      [a-z][a-z0-9+]{1,15}://[\w.:@/%~+-]*[\w/]
+    | arn:[\w:/.*-]*[\w*]
+    | [A-Za-z]:\\[\w.\\-]*\w
+    | [\w.+-]{1,64}+@[a-z][\w-]*+(?:\.[\w-]+)+
+    | (?:[\w./-]{0,160}+(?<=/)[\[(]{1,2}[\w.-]{1,64}+[\])]{1,2}){1,8}+[\w./-]*+  # app/[id]/page
+    )""",
+    re.VERBOSE,
+)
+# That pattern is slow, so it is tried only on lines that have one of these.
+_SIGNS = ("://", "arn:", ":\\", "@", "/[", "/(")
 _LETTER = re.compile(r"[A-Za-z]")
 
 
@@ -75,12 +73,26 @@ class _Finder:
         return [name for name in names if name not in inside]
 
 
-def _runs(text: str, first_pattern: int = 0) -> list[str]:
-    for number, (sign, pattern) in enumerate(_PUNCTUATED[first_pattern:], first_pattern):
-        if sign in text and len(pieces := pattern.split(text)) > 1:
-            # The names stand at the odd places, between the other text.
-            runs = ([each] if n % 2 else _runs(each, number + 1) for n, each in enumerate(pieces))
-            return list(chain.from_iterable(runs))
+def _runs(text: str) -> list[str]:
+    runs, done = list[str](), 0
+    for start, end in _lines_with_signs(text):
+        for name in _PUNCTUATED.finditer(text, start, end):
+            runs += (*_plain_runs(text[done : name.start()]), name[0])
+            done = name.end()
+    return runs + _plain_runs(text[done:])
+
+
+def _lines_with_signs(text: str) -> list[tuple[int, int]]:
+    lines = set()
+    for sign in _SIGNS:
+        end = 0
+        while (at := text.find(sign, end)) >= 0:
+            end = text.find("\n", at) + 1 or len(text)
+            lines.add((text.rfind("\n", 0, at) + 1, end))
+    return sorted(lines)
+
+
+def _plain_runs(text: str) -> list[str]:
     if text.isascii():  # most are, and splitting is several times faster than searching
         return [run for run in text.translate(_TO_SPACES).split() if len(run) >= SHORTEST_NAME]
     return _RUN.findall(text)
@@ -93,13 +105,20 @@ def _names_of(run: str) -> list[str]:
     is_plain_word = run.isalpha() and run[1:].islower()
     if len(run) < SHORTEST_NAME or is_plain_word or not _LETTER.search(run):
         return []
+    if run.isidentifier():  # as most are
+        return [run] if _is_code(run) else []
     uuids = _UUID.findall(run) if "-" in run else []
     words = _WORD.findall(_UUID.sub(" ", run) if uuids else run)
-    words = uuids + [word for word in words if word.isascii() and _CODE.search(word)]
+    words = uuids + [word for word in words if _is_code(word)]
     is_path = "/" in run or "\\" in run or ("." in run and _FILE.search(run))
-    if is_path or _TICKET.fullmatch(run) or _IS_PUNCTUATED.search(run):
+    # Of the punctuated names, only these two need have no slash.
+    if is_path or "@" in run or run.startswith("arn:") or ("-" in run and _TICKET.fullmatch(run)):
         return [run, *words]
     return words
+
+
+def _is_code(word: str) -> bool:
+    return word.isascii() and ("_" in word or bool(_CODE.search(word)))
 
 
 def choose_names(
