@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from ctxbudget_client._step.shared import _finish_unclosed_clients
 from tests.integrations.job import WINDOW
 from tests.integrations.loopback import serving
 from tests.integrations.offline import OFFLINE
@@ -49,3 +50,6 @@ def provider(provider_class, llama, service, monkeypatch):
         for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"):
             monkeypatch.setenv(name, "none")
         yield provider
+        # As at a program's exit. A summary that is still being prepared would find the provider
+        # gone, and warn of that in the next test.
+        _finish_unclosed_clients()
