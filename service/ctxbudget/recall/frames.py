@@ -46,9 +46,15 @@ def leading_elements(text: str) -> Iterator[Element]:
 
 def last_element(text: str) -> Element | None:
     """The element with which a text ends, if it begins a line."""
+    name = _closing_tag_of(text)
+    start = text.rfind(f"\n<{name}") if name else -1
+    return Element(tag_number(name), start, len(text)) if start >= 0 else None
+
+
+def _closing_tag_of(text: str) -> str:
+    """The name of the tag with which a text ends, if any."""
     ending = _CLOSING_AT_THE_END.search(text.rstrip()[-70:])
-    start = text.rfind(f"\n<{ending[1]}") if ending else -1
-    return Element(tag_number(ending[1]), start, len(text)) if ending and start >= 0 else None
+    return ending[1] if ending else ""
 
 
 def frame_of(text: str) -> int:
@@ -61,8 +67,7 @@ def frame_of(text: str) -> int:
 def outer_tag_of(text: str) -> int:
     """The tag that opens a text which also ends in one, whatever lies between. Otherwise 0."""
     opening = _OPENING.match(text)
-    is_closed = opening and _CLOSING_AT_THE_END.search(text.rstrip()[-70:])
-    return tag_number(opening[1]) if opening and is_closed else 0
+    return tag_number(opening[1]) if opening and _closing_tag_of(text) else 0
 
 
 def tagged(text: str, element: Element) -> Tagged:
