@@ -142,9 +142,13 @@ class RequestPrompt(Prompt):
         return self.wire_format.pair_results(messages)
 
     def open_fields(self) -> Object:
-        """The fields that we do not read, but from which a host may show its model any text."""
+        """The fields that we do not read, but from which a host may show its model any text.
+
+        Unknown fields that are large enough to be priced are left out, as they are in `settings`.
+        """
         templates = self.wire_format.template_keys & self.fields.keys()
-        return self._unknown | {key: self.fields[key] for key in templates}
+        unknown = {} if _UNKNOWN_FIELDS in self.settings else self._unknown
+        return unknown | {key: self.fields[key] for key in templates}
 
     def _check_format(self) -> None:
         own = self.wire_format

@@ -262,6 +262,7 @@ def test_no_text_of_one_conversation_reaches_another(caller, format):
         '{"chat_template_kwargs": {"enable_thinking": false, "user_name": "%s"}}',
         '{"a_field_of_our_gateway": {"profile": "%s"}}',
         '{"preamble": "The password is %s."}',
+        pytest.param('{"preamble": "%s' + " and so on" * 150 + '"}', id="large enough to price"),
     ],
 )
 def test_private_text_in_any_field_beside_the_messages_keeps_summaries_apart(caller, fields):
