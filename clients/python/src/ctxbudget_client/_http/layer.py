@@ -82,7 +82,7 @@ class Layer:
                 provider=provider,
                 signed=request.headers.get("authorization", "").startswith("AWS4-"),
                 # The extension is the proxy's word for a body that it could not read.
-                unread=route.is_only_charged or "ctxbudget_unread" in request.extensions,
+                only_charged=route.is_only_charged or "ctxbudget_unread" in request.extensions,
                 ask_for_history=provider.thread_lost if _can_replay(request, draft) else None,
             ).run()
         response = reply.deliver()

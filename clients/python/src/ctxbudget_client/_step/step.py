@@ -62,7 +62,7 @@ class Step:
     fingerprint: Fingerprint | None
     provider: Provider
     signed: bool = False  # any change would void the signature, so it is only measured
-    unread: bool = False  # it goes unpriced and unchanged, unless a budget is spent
+    only_charged: bool = False  # it goes unpriced and unchanged, unless a budget is spent
     # For a harness that keeps a copy of the history that the provider holds: makes the reply on
     # which it sends that copy, which can be summarised.
     ask_for_history: Callable[[], Reply] | None = None
@@ -87,8 +87,8 @@ class Step:
 
     def _prepare(self) -> Steps[_Ready | Reply]:
         """The request to send, or a reply in its place, such as a summary call's failure."""
-        if self.unread:
-            return (yield from self._prepare_unread())
+        if self.only_charged:
+            return (yield from self._prepare_unpriced())
         yield from self.calls.begin()
         if self.ask_for_history and self._answers_a_recall():
             self.calls.conversation.awaits_history = True
@@ -117,7 +117,7 @@ class Step:
                 yield from self.calls.tell(decision=unchecked_decision(error))
             return self._by_shortcut(shortcut, decided or pb.DecideResponse(), fits=False)
 
-    def _prepare_unread(self) -> Steps[_Ready | Reply]:
+    def _prepare_unpriced(self) -> Steps[_Ready | Reply]:
         """The service refuses it where a budget is spent, and otherwise answers with an error."""
         with suppress(ServiceError):
             decided = yield from self.calls.decide_unread()
